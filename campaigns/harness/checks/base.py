@@ -1,0 +1,60 @@
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from pydantic import Field
+
+from campaigns.harness.results import Dimension, Score
+from evalhub.schema import ADVANCED, Name, Schema
+from evalhub.transcripts.messages import Message
+
+
+class NoVerdict(Exception):
+    """A check or judge cannot say; the message is the reason."""
+
+
+class PostJson(Protocol):
+    async def __call__(self, url: str, body: Any, *, secret: str | None, timeout: float) -> Any:
+        """POST to the team's own service and return its JSON, or raise NoVerdict."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Everything that a check may look at."""
+
+    task: dict[str, Any]  # The task as JSON, without its checks.
+    expected: str | None
+    language: str | None
+    output: str
+    messages: list[Message]  # Only what happened in the trial, not the task's given messages.
+    steps: int | None  # None: the agent does not report its steps, so its tool calls are unknown.
+    cost: float | None
+    seconds: float | None
+    post_json: PostJson
+
+
+class Check(Schema):
+    """A subclass sets `title` and narrows `type`; its docstring is its help text in forms."""
+
+    title: ClassVar[str]
+
+    type: str
+    name: Name | None = Field(None, description="Shown in reports.", json_schema_extra=ADVANCED)
+    dimension: Dimension = Field("completion", json_schema_extra=ADVANCED)
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A short phrase that stands in for a missing name, such as “Never calls delete_account”."""
+
+    @abstractmethod
+    async def decide(self, evidence: Evidence) -> tuple[bool, str]:
+        """Whether the trial passes and why, in a sentence. May raise NoVerdict."""
+
+    async def score(self, evidence: Evidence) -> Score:
+        passed: bool | None
+        try:
+            passed, reason = await self.decide(evidence)
+        except NoVerdict as why:
+            passed, reason = None, str(why)
+        name = self.name or self.describe()
+        return Score(name=name, dimension=self.dimension, passed=passed, reason=reason)

@@ -1,0 +1,52 @@
+"""What comes of one trial, whether EvalHub ran it or imported it."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from evalhub.transcripts.messages import Message, Usage
+
+Dimension = Literal["completion", "execution", "repeatability", "efficiency", "safety", "robustness"]
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"  # The agent crashed, timed out or sent something unreadable: a failure.
+    UNSCORED = "unscored"  # Our side has no verdict: in no figure, always counted.
+
+
+class Score(BaseModel):
+    """One check's or judge's verdict; `passed` is None when it has none."""
+
+    name: str
+    source: Literal["check", "judge", "import"] = "check"
+    dimension: Dimension = "completion"
+    passed: bool | None
+    reason: str = ""
+
+
+class TrialResult(BaseModel):
+    """None always means not known, which is not the same as 0."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    outcome: Outcome
+    reason: str = ""  # Why it is an error or unscored, where no score says so.
+    messages: list[Message] = []
+    scores: list[Score] = []
+    usage: Usage | None = None
+    cost: float | None = Field(None, ge=0, le=1e9)  # The agent's own spend, in US dollars.
+    grading_cost: float | None = Field(0, ge=0, le=1e9)
+    seconds: float | None = Field(None, ge=0, le=1e9)  # The agent's own time, without our waiting.
+    steps: int | None = Field(None, ge=0, le=10**9)  # None: the agent does not report its steps.
+    retries: int = Field(0, ge=0, le=10**9)  # Calls repeated after a model provider's fault.
+    reruns: int = Field(0, ge=0, le=10**9)  # Times started again because a worker died.
+
+
+def outcome_of(scores: list[Score]) -> Outcome:
+    verdicts = {score.passed for score in scores}
+    if False in verdicts:
+        return Outcome.FAILED
+    return Outcome.PASSED if verdicts == {True} else Outcome.UNSCORED

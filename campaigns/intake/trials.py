@@ -1,0 +1,18 @@
+from dataclasses import dataclass
+
+from campaigns.golden.task import Task
+from campaigns.harness.results import TrialResult
+
+
+@dataclass(frozen=True)
+class ImportedTrial:
+    """One trial read from a results file. Each distinct agent and version becomes a campaign."""
+
+    place: str  # Where it stands in the file, for messages: "row 7".
+    task: Task
+    result: TrialResult
+    number: int | None = None  # As the source counts; it orders a task's trials and exposes doubles.
+    agent: str = ""
+    agent_version: str = ""
+    campaign: str = ""  # A name for the campaign, where the source has one.
+    k: int | None = None

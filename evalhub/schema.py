@@ -1,0 +1,85 @@
+"""The base of everything that users write: one schema serves files, the API and forms."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
+from pydantic import model_validator as validator
+
+from evalhub.errors import Refusal
+from evalhub.text import shorten
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+# Hints for forms, given as a field's `json_schema_extra`.
+MULTILINE: dict[str, Any] = {"multiline": True}
+ADVANCED: dict[str, Any] = {"advanced": True}
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> str:
+    """A message for a misspelt name, with the nearest known one."""
+    names = list(known)
+    nearest = get_close_matches(str(given).lower()[:200], names, n=1, cutoff=0.5)
+    hint = f"did you mean “{nearest[0]}”?" if nearest else f"the choices are {', '.join(names)}"
+    return f"unknown {what} “{shorten(str(given), 60)}”; {hint}"
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    raise ValueError(unknown("key", key, known))
+        return data
+
+    @classmethod
+    def parse(cls, data: object, place: str = "") -> Self:
+        """Validate what a user wrote, or refuse it with each problem and where it is."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Refusal(f"{place}: {explain(error)}" if place else explain(error)) from None
+
+    def dump(self) -> dict[str, Any]:
+        """JSON that `parse` reads back to the same value, without the fields that are None."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def one_of(kinds: dict[str, type[Schema]], key: str) -> BeforeValidator:
+    """Validate a mapping as the class that its `key` names."""
+
+    def choose(data: Any) -> Any:
+        if isinstance(data, Schema):
+            return data
+        if not isinstance(data, dict) or key not in data:
+            raise ValueError(f"needs a “{key}”: one of {', '.join(kinds)}")
+        if not isinstance(data[key], str) or data[key] not in kinds:
+            raise ValueError(unknown(key, data[key], kinds))
+        return kinds[data[key]].model_validate(data)
+
+    return BeforeValidator(choose)
+
+
+def problems(error: ValidationError) -> list[tuple[tuple[int | str, ...], str]]:
+    """Each problem as its place and a message in our own words."""
+    wording = {"missing": "is required", "model_type": "should be a mapping of keys to values"}
+    return [
+        (item["loc"], wording.get(item["type"]) or item["msg"].removeprefix("Value error, "))
+        for item in error.errors()
+    ]
+
+
+def explain(error: ValidationError) -> str:
+    lines = []
+    for location, message in problems(error)[:5]:
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+        lines.append(f"{path.lstrip('.')}: {message}" if path else message)
+    return "\n".join(lines)

@@ -1,0 +1,72 @@
+"""Text and JSON from outside, made safe to store, compare and show."""
+
+import hashlib
+import json
+import math
+import re
+import unicodedata
+from typing import Any
+
+MAX_NESTING = 100
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Replace NUL and lone surrogates, which PostgreSQL and UTF-8 cannot hold."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def storable_json(value: Any, depth: int = 0) -> Any:
+    """Make every string storable, and NaN and infinities text. Raises ValueError if nested too deeply."""
+    if isinstance(value, str):
+        return storable(value)
+    if depth > MAX_NESTING:
+        raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
+    if isinstance(value, dict):
+        return {storable(str(key)): storable_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable_json(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
+
+
+def load_json(source: str | bytes) -> Any:
+    """Parse untrusted JSON into a storable value. Raises ValueError and nothing else."""
+    try:
+        return storable_json(json.loads(source))
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_NESTING} levels deep") from None
+
+
+def dump_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, nothing as empty, and anything else as JSON."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else dump_json(value)
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def shorten(text: str, limit: int = 120) -> str:
+    """One line of at most `limit` characters, for quoting in a message."""
+    line = " ".join(text[: limit * 20].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def searchable(text: str) -> str:
+    """Text without case or accents, so that a search finds the same rows on every database."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

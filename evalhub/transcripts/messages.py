@@ -1,0 +1,125 @@
+"""The one transcript type. Stored and served in OpenAI's chat format, with a few more fields."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
+
+from evalhub.text import as_text, load_json
+
+MAX_TOKENS = 10**12
+
+_ROLES = {"developer": "system", "function": "tool", "human": "user", "ai": "assistant", "model": "assistant"}
+
+
+class Usage(BaseModel):
+    """Cached and cache-write tokens are a part of the input, reasoning tokens a part of the output."""
+
+    input_tokens: int = Field(0, ge=0, le=MAX_TOKENS)
+    output_tokens: int = Field(0, ge=0, le=MAX_TOKENS)
+    cached_tokens: int = Field(0, ge=0, le=MAX_TOKENS)
+    cache_write_tokens: int = Field(0, ge=0, le=MAX_TOKENS)
+    reasoning_tokens: int = Field(0, ge=0, le=MAX_TOKENS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_providers_names(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        flat = dict(data)
+        for key, details in data.items():
+            if key.endswith("_tokens_details") and isinstance(details, dict):
+                flat |= details
+        usage = {name: flat.get(name) or 0 for name in cls.model_fields}
+        usage["input_tokens"] = usage["input_tokens"] or flat.get("prompt_tokens") or 0
+        usage["output_tokens"] = usage["output_tokens"] or flat.get("completion_tokens") or 0
+        # Anthropic alone counts the cache apart from the input.
+        for theirs, ours in [("cache_read", "cached_tokens"), ("cache_creation", "cache_write_tokens")]:
+            tokens = flat.get(f"{theirs}_input_tokens")
+            if isinstance(tokens, int) and isinstance(usage["input_tokens"], int):
+                usage[ours] = tokens
+                usage["input_tokens"] += tokens
+        return usage
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage.model_construct(**{name: count + getattr(other, name) for name, count in self})
+
+
+class ToolCall(BaseModel):
+    id: str = ""
+    name: str
+    # The text that the model wrote: it may be invalid JSON, and its digits must stay as they are.
+    arguments: str = "{}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        call = data["function"] if isinstance(data.get("function"), dict) else data
+        arguments = as_text(call.get("arguments")) or "{}"
+        return {"id": as_text(data.get("id")), "name": call.get("name"), "arguments": arguments}
+
+    @model_serializer
+    def as_openai(self) -> dict[str, Any]:
+        function = {"name": self.name, "arguments": self.arguments}
+        return {"id": self.id, "type": "function", "function": function}
+
+    def parsed_arguments(self) -> Any:
+        """The arguments as a JSON value, or their text if they are not valid JSON."""
+        try:
+            return load_json(self.arguments)
+        except ValueError:
+            return self.arguments
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str = ""
+    name: str = ""
+    is_error: bool = False
+    usage: Usage | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_chat_format(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        message = {key: value for key, value in data.items() if value is not None}
+        role = as_text(message.get("role")).lower()
+        message["role"] = _ROLES.get(role, role)
+        message["content"] = content_text(message.get("content", message.get("refusal")))
+        message["reasoning"] = as_text(message.get("reasoning") or message.get("reasoning_content"))
+        return message
+
+    def dump(self) -> dict[str, Any]:
+        return {"role": self.role, "content": self.content} | self.model_dump(exclude_defaults=True)
+
+
+def content_text(content: Any) -> str:
+    """A message's content as text. A part that is not text is kept as its JSON."""
+    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        texts = [part["text"] if isinstance(part.get("text"), str) else as_text(part) for part in content]
+        if any("text" in part for part in content):
+            return "\n".join(texts)
+    return as_text(content)
+
+
+def final_reply(messages: list[Message]) -> str:
+    """The agent's last message, which is the answer that checks read."""
+    return next((message.content for message in reversed(messages) if message.role == "assistant"), "")
+
+
+def tool_calls(messages: list[Message]) -> list[ToolCall]:
+    return [call for message in messages if message.role == "assistant" for call in message.tool_calls]
+
+
+def count_steps(messages: list[Message]) -> int:
+    """A step is one tool call or one reply to the user."""
+    return sum(len(message.tool_calls) or 1 for message in messages if message.role == "assistant")
