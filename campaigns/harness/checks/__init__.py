@@ -3,8 +3,29 @@ from typing import Annotated
 from pydantic import SerializeAsAny
 
 from campaigns.harness.checks.base import Check
+from campaigns.harness.checks.limits import MaxCost, MaxSeconds, MaxSteps
+from campaigns.harness.checks.number import Number
+from campaigns.harness.checks.structure import JsonSchema
+from campaigns.harness.checks.text import Contains, Equals, NotContains, QuasiExact, Regex
+from campaigns.harness.checks.tools import ToolCalled, ToolNotCalled, ToolOrder
+from campaigns.harness.checks.webhook import Webhook
 from evalhub.schema import Schema, one_of
 
-CHECKS: dict[str, type[Schema]] = {}
+CHECKS: dict[str, type[Schema]] = {
+    "contains": Contains,
+    "not_contains": NotContains,
+    "equals": Equals,
+    "regex": Regex,
+    "number": Number,
+    "quasi_exact": QuasiExact,
+    "json_schema": JsonSchema,
+    "tool_called": ToolCalled,
+    "tool_not_called": ToolNotCalled,
+    "tool_order": ToolOrder,
+    "max_steps": MaxSteps,
+    "max_cost": MaxCost,
+    "max_seconds": MaxSeconds,
+    "webhook": Webhook,
+}
 
 AnyCheck = Annotated[SerializeAsAny[Check], one_of(CHECKS, "type")]

@@ -1,12 +1,34 @@
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, JsonValue
 
 from campaigns.harness.results import Dimension, Score
 from evalhub.schema import ADVANCED, Name, Schema
+from evalhub.text import load_json, shorten
 from evalhub.transcripts.messages import Message
+
+
+def _read_json_text(value: Any) -> Any:
+    try:
+        return load_json(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise ValueError(f"is not valid JSON: {error}") from None
+
+
+# A mapping, or its JSON as typed into a form or a spreadsheet cell.
+JsonObject = Annotated[dict[str, JsonValue], BeforeValidator(_read_json_text)]
+
+
+def quoted(text: str) -> str:
+    return f"“{shorten(text, 80)}”"
+
+
+def dimension_field(default: Dimension) -> Any:
+    return Field(
+        default, description="The figure that this check counts towards.", json_schema_extra=ADVANCED
+    )
 
 
 class NoVerdict(Exception):
@@ -14,7 +36,7 @@ class NoVerdict(Exception):
 
 
 class PostJson(Protocol):
-    async def __call__(self, url: str, body: Any, *, secret: str | None, timeout: float) -> Any:
+    async def __call__(self, url: str, body: Any, *, secret: str | None, seconds: float) -> Any:
         """POST to the team's own service and return its JSON, or raise NoVerdict."""
 
 
@@ -40,7 +62,7 @@ class Check(Schema):
 
     type: str
     name: Name | None = Field(None, description="Shown in reports.", json_schema_extra=ADVANCED)
-    dimension: Dimension = Field("completion", json_schema_extra=ADVANCED)
+    dimension: Dimension = dimension_field("completion")
 
     @abstractmethod
     def describe(self) -> str:
@@ -58,3 +80,23 @@ class Check(Schema):
             passed, reason = None, str(why)
         name = self.name or self.describe()
         return Score(name=name, dimension=self.dimension, passed=passed, reason=reason)
+
+
+class AnswerCheck(Check):
+    """Compares the reply with its own `value`, or without one with the task's expected answer."""
+
+    value: str | None = Field(
+        None, title="Text", description="Leave empty to use the task's expected answer."
+    )
+
+    @property
+    def subject(self) -> str:
+        return quoted(self.value) if self.value else "the expected answer"
+
+    def wanted(self, evidence: Evidence) -> str:
+        text = self.value or evidence.expected or ""
+        if not text.strip():
+            raise NoVerdict(
+                "There is nothing to compare with: no value here, and no expected answer in the task."
+            )
+        return text

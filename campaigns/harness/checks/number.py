@@ -1,0 +1,148 @@
+"""The number check. Where the verdict would rest on a guess, it gives none."""
+
+import re
+from decimal import Decimal
+from itertools import islice
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from campaigns.harness.checks.base import AnswerCheck, Evidence, NoVerdict, quoted
+from campaigns.harness.checks.languages import composed, decimal_sign
+from campaigns.harness.checks.numerals import Numeral, find_numerals
+from evalhub.schema import ADVANCED
+from evalhub.text import as_text
+
+MAX_NUMBERS = 10_000
+
+_FILLER = r"(?:[\s:=*`$€£₺%~]|\b(?:is|about|approximately|yaklaşık)\b)*\Z"
+_NAMED_ANSWER = re.compile(r"(?:\b(?:answer|cevap|yan[ıi]t)|\\boxed\{)" + _FILLER, re.I)
+_CONCLUSION = re.compile(r"(?:[=≈]|\b(?:total|result|toplam|sonuç))" + _FILLER, re.I)
+
+
+class Number(AnswerCheck):
+    """The number in the reply is the given one, within a tolerance."""
+
+    title = "Number"
+    type: Literal["number"] = "number"
+    value: str | None = Field(
+        None, title="Number", description="Leave empty to use the task's expected answer."
+    )
+    tolerance: float = Field(0, ge=0, title="Tolerance", description="How far off it may be, either way.")
+    relative_tolerance: float = Field(
+        0,
+        ge=0,
+        title="Relative tolerance",
+        description="The same as a share of the number: 0.01 is 1%. The wider tolerance counts.",
+        json_schema_extra=ADVANCED,
+    )
+    which: Literal["answer", "first", "last", "any"] = Field(
+        "answer",
+        title="Which number counts",
+        description="For a reply with several. With “answer”, a reply that leaves it unclear is unscored.",
+        json_schema_extra=ADVANCED,
+    )
+
+    @field_validator("value", mode="before")
+    @classmethod
+    def _keep_decimal_point(cls, value: Any) -> Any:
+        # As text, the float 1.234 would be over a thousand in Turkish; 1.2340 is the same everywhere.
+        return f"{value}0" if isinstance(value, float) and re.search(r"\.\d{3}$", str(value)) else value
+
+    @field_validator("value")
+    @classmethod
+    def _is_one_number(cls, value: str | None) -> str | None:
+        if value and all(len(list(islice(find_numerals(value, code), 2))) != 1 for code in ("en", "tr")):
+            raise ValueError(f"{quoted(value)} is not one number")
+        return value
+
+    def describe(self) -> str:
+        margins = [(self.tolerance, ""), (self.relative_tolerance * 100, "%")]
+        within = " or ".join(f"{margin:g}{unit}" for margin, unit in margins if margin)
+        return f"Number is {self.value or 'the expected answer'}" + (f" ± {within}" if within else "")
+
+    async def decide(self, evidence: Evidence) -> tuple[bool, str]:
+        wanted = self.wanted(evidence)
+        targets = list(islice(find_numerals(wanted, evidence.language, maybe_plain=True), 2))
+        if len(targets) != 1:
+            raise NoVerdict(f"The expected answer {quoted(wanted)} is not one number.")
+        target = targets[0]
+        chosen, role = self._choose(target, evidence)
+        if not chosen:
+            return False, f"The reply holds no number in digits; expected {target.value:f}."
+        right = [numeral for numeral in chosen if self._close(numeral.value, target.value)]
+        if right and len(right) < len(chosen) and self.which != "any":
+            raise NoVerdict(
+                f"The reply holds several numbers ({_listed(chosen)}) and does not say which is its answer. "
+                "Set “which” to first, last or any, or have the agent write “Answer: …”."
+            )
+        if not right:
+            self._rule_out_other_readings(chosen, target)
+            if len({numeral.value for numeral in chosen}) > 1:
+                return False, f"None of the reply's numbers ({_listed(chosen)}) is {self._goal(target)}."
+        numeral = (right or chosen)[0]
+        reason = f"{role}, {quoted(numeral.text)}, reads as {numeral.value:f}; expected {self._goal(target)}."
+        if (numeral.doubts or target.doubts) and not decimal_sign(evidence.language):
+            reason += " The task names no known language, so numbers are read as in English."
+        return bool(right), reason
+
+    def _choose(self, target: Numeral, evidence: Evidence) -> tuple[list[Numeral], str]:
+        """The numbers that may be the reply's answer, and what to call one of them."""
+        reply = composed(evidence.output)
+        numerals = list(islice(find_numerals(reply, evidence.language), MAX_NUMBERS + 1))
+        if len(numerals) > MAX_NUMBERS:
+            raise NoVerdict(f"The reply holds more than {MAX_NUMBERS:,} numbers.")
+        if len({numeral.value for numeral in numerals}) < 2:
+            return numerals, "The reply's only number"
+        if self.which == "first":
+            return numerals[:1], "The reply's first number"
+        if self.which == "last":
+            return numerals[-1:], "The reply's last number"
+        if self.which == "any":
+            return numerals, "One of the reply's numbers"
+        if named := [numeral for numeral in numerals if _follows(_NAMED_ANSWER, numeral, reply)]:
+            return named[-1:], "The number given as the answer"
+        if _follows(_CONCLUSION, numerals[-1], reply):
+            return numerals[-1:], "The result that the reply ends on"
+        asked = {numeral.value for numeral in find_numerals(_question(evidence), evidence.language)}
+        new = [numeral for numeral in numerals if numeral.value not in asked]
+        if new and not any(self._close(value, target.value) for value in asked):
+            return new, "The number that is not from the question"
+        return numerals, "One of the reply's numbers"
+
+    def _rule_out_other_readings(self, chosen: list[Numeral], target: Numeral) -> None:
+        for numeral in chosen:
+            for value in (numeral.value, *numeral.doubts):
+                if any(self._close(value, goal) for goal in (target.value, *target.doubts)):
+                    unclear = numeral if value != numeral.value else target
+                    meanings = " or ".join(f"{meaning:f}" for meaning in (unclear.value, *unclear.doubts))
+                    raise NoVerdict(
+                        f"{quoted(unclear.text)} can mean {meanings}, and the verdict depends on which. "
+                        "Give the task a language, and an expected number that reads only one way."
+                    )
+
+    def _margin(self, goal: Decimal) -> Decimal:
+        return max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(goal))
+
+    def _close(self, value: Decimal, goal: Decimal) -> bool:
+        return abs(value - goal) <= self._margin(goal)
+
+    def _goal(self, target: Numeral) -> str:
+        margin = self._margin(target.value)
+        return f"{target.value:f}" + (f" ± {margin.normalize():f}" if margin else "")
+
+
+def _follows(cue: re.Pattern[str], numeral: Numeral, reply: str) -> bool:
+    return bool(cue.search(reply, max(0, numeral.start - 40), numeral.start))
+
+
+def _question(evidence: Evidence) -> str:
+    asked = evidence.task.get("input")
+    if isinstance(asked, list):
+        return "\n".join(message["content"] for message in asked if message["role"] == "user")
+    return as_text(asked)
+
+
+def _listed(numerals: list[Numeral]) -> str:
+    texts = list(dict.fromkeys(numeral.text for numeral in numerals))
+    return "; ".join(texts[:6]) + ("; …" if len(texts) > 6 else "")

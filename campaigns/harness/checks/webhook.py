@@ -1,0 +1,62 @@
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, HttpUrl, field_validator
+
+from campaigns.harness.checks.base import Check, Evidence, NoVerdict, quoted
+from evalhub.schema import ADVANCED, Name
+from evalhub.text import as_text, dump_json, shorten
+
+
+class Webhook(Check):
+    """Your own service is sent the task and the transcript, and answers pass or fail."""
+
+    title = "Your own verifier (webhook)"
+    type: Literal["webhook"] = "webhook"
+    url: str = Field(title="URL", description='It answers a POST with {"passed": true, "reason": "…"}.')
+    secret: Name | None = Field(
+        None, title="Secret", description="The name of a team secret to send with it."
+    )
+    timeout: float = Field(
+        30, gt=0, le=600, title="Timeout", description="Seconds to wait.", json_schema_extra=ADVANCED
+    )
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_web_address(cls, url: str) -> str:
+        try:
+            address = HttpUrl(url)
+        except ValueError:
+            raise ValueError("should be an address that starts with http:// or https://") from None
+        if address.username or address.password:
+            raise ValueError("should hold no user name or password; use “secret”")
+        return str(address)
+
+    def describe(self) -> str:
+        address = urlsplit(self.url)
+        return f"Verified by {shorten(address.netloc + address.path.rstrip('/'), 80)}"
+
+    async def decide(self, evidence: Evidence) -> tuple[bool, str]:
+        messages = [message.dump() for message in evidence.messages]
+        body = {"task": evidence.task, "output": evidence.output, "messages": messages}
+        answer = await evidence.post_json(self.url, body, secret=self.secret, seconds=self.timeout)
+        passed = _verdict(answer)
+        if passed is None:
+            raise NoVerdict(
+                f"The verifier answered {quoted(dump_json(answer))}, which is no verdict; "
+                'it should be {"passed": true or false} or {"verdict": "pass" or "fail"}.'
+            )
+        reason = shorten(as_text(answer.get("reason")), 2000)
+        return passed, reason or f"The verifier said {'pass' if passed else 'fail'}, with no reason."
+
+
+def _verdict(answer: Any) -> bool | None:
+    """None unless the answer has a verdict, and says the same if it has both kinds."""
+    if not isinstance(answer, dict):
+        return None
+    verdicts = set()
+    if "passed" in answer:
+        verdicts.add(answer["passed"] if isinstance(answer["passed"], bool) else None)
+    if "verdict" in answer:
+        verdicts.add({"pass": True, "fail": False}.get(as_text(answer["verdict"]).lower()))
+    return verdicts.pop() if len(verdicts) == 1 else None

@@ -1,0 +1,99 @@
+import pytest
+
+from evalhub.errors import Refusal
+
+NUMBER = {"type": "number"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "language", "value"),
+    [
+        ("1.234,5", "tr", 1234.5),
+        ("1,234.5", "en", 1234.5),
+        ("1.234,5", None, 1234.5),
+        ("1.234 TL'dir.", "Türkçe", 1234),
+        ("1,234", "tr", 1.234),
+        ("1.234", "en-GB", 1.234),
+        ("1,234", "es-MX", 1234),
+        ("3.5", "tr", 3.5),
+        ("0.125", "tr", 0.125),
+        ("1 234,5 €", "fr", 1234.5),
+        ("CHF 1'234.50", "de-CH", 1234.5),
+        ("1,23,456", "hi", 123456),
+        ("-$5", "en", -5),
+        ("It is −5.", "en", -5),
+        ("%12,5", "tr", 12.5),
+        (".5", "en", 0.5),
+        ("3/4", "en", 0.75),
+        ("1.5e3", "en", 1500),
+        ("2,5 milyon", "tr", 2_500_000),
+        ("答案是42", "zh", 42),
+        ("0", None, 0),
+        ("Order ORD-991 of 2024-03-05, 10:30, weighs 7kg.", "en", 7),
+    ],
+)
+def test_numbers_are_read_by_the_language_of_the_task(score, reply, language, value):
+    assert score(NUMBER | {"value": value}, reply, language=language).passed
+    assert score(NUMBER | {"value": value + 1}, reply, language=language).passed is False
+
+
+def test_long_numbers_keep_every_digit(score):
+    assert score(NUMBER, "9007199254740992", expected="9007199254740993").passed is False
+
+
+def test_tolerance_includes_its_edge(score):
+    assert score(NUMBER | {"tolerance": 0.1}, "1.1", expected="1").passed
+    assert score(NUMBER | {"tolerance": 0.1}, "1.11", expected="1").passed is False
+    assert score(NUMBER | {"relative_tolerance": 0.01}, "-202", expected="-200").passed
+    assert score(NUMBER | {"relative_tolerance": 0.01}, "-203", expected="-200").passed is False
+
+
+@pytest.mark.parametrize(
+    ("reply", "passed", "said"),
+    [
+        ("The answer is **42**, found in 2 steps.", True, "given as the answer"),
+        ("I first got 42, but the answer is 41.", False, "given as the answer"),
+        ("Cevap: 42 (2 adımda)", True, "given as the answer"),
+        ("28 + 14 = 42", True, "ends on"),
+        ("There are 42 in the 3 boxes of 14.", True, "not from the question"),
+        ("Either 40 or 41.", False, "None of"),
+        ("Either 41 or 42.", None, "several numbers (41; 42)"),
+        ("41,42,43", None, "several numbers"),
+        ("I cannot say.", False, "no number"),
+    ],
+)
+def test_the_reason_says_which_number_counted(score, reply, passed, said):
+    result = score(NUMBER, reply, expected="42", question="How many are in 3 boxes of 14?")
+    assert result.passed is passed
+    assert said in result.reason
+
+
+def test_repeating_the_question_earns_no_pass(score):
+    result = score(NUMBER, "9.11 is larger than 9.9", expected="9.9", question="Is 9.11 or 9.9 larger?")
+    assert result.passed is None
+
+
+@pytest.mark.parametrize(("which", "passed"), [("first", True), ("last", False), ("any", True)])
+def test_the_check_can_name_the_number_that_counts(score, which, passed):
+    assert score(NUMBER | {"which": which}, "$42 comes in 3-5 days", expected="42").passed is passed
+
+
+def test_a_reading_in_doubt_is_said_or_unscored(score):
+    assumed = score(NUMBER, "1,234", expected="1234")
+    assert assumed.passed
+    assert "as in English" in assumed.reason
+    assert "can mean 1.234 or 1234" in score(NUMBER, "1.234", expected="1234").reason
+    assert score(NUMBER, "1.234", expected="1234", language="en").passed is False
+    assert score(NUMBER, "3,142", expected="3.142", language="tr").passed is None
+    assert score(NUMBER, "42 million", expected="42", language="en").passed is None
+
+
+def test_what_is_expected_must_be_one_number(score):
+    with pytest.raises(Refusal, match="not one number"):
+        score(NUMBER | {"value": "many"})
+    assert score(NUMBER, "3", expected="3 or 4").passed is None
+
+
+def test_a_flood_of_digits_gets_an_answer(score):
+    assert score(NUMBER, "9" * 1_000_000, expected="9").passed is False
+    assert "more than 10,000" in score(NUMBER, "9 " * 100_000, expected="9").reason
