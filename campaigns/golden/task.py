@@ -4,7 +4,7 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 
 from campaigns.harness.checks import AnyCheck
 from evalhub.schema import Name, Schema
-from evalhub.text import as_text, digest
+from evalhub.text import as_text, digest, searchable
 from evalhub.transcripts.messages import Message
 
 
@@ -44,6 +44,10 @@ class Task(Schema):
     def text(self) -> str:
         """The last thing that the user says."""
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
+
+    def search_text(self) -> str:
+        words = [self.id, *(message.content for message in self.messages), self.expected or "", *self.tags]
+        return searchable("\n".join(words))
 
     def fingerprint(self) -> str:
         """Changes when the task asks or expects something else, but not when it is only relabelled."""

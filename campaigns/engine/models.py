@@ -1,0 +1,123 @@
+from collections import Counter
+from typing import ClassVar, Self
+
+from django.db import models
+
+from campaigns.agents.models import AgentVersion
+from campaigns.golden.models import GoldenVersion
+from evalhub.db import JSONText
+from evalhub.teams.models import Team, TeamOwned, User
+from evalhub.teams.scoping import TeamManager
+
+
+class Campaign(TeamOwned):
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        PAUSED = "paused"
+        FINISHED = "finished"
+        CANCELLED = "cancelled"
+
+    class Source(models.TextChoices):
+        RUN = "run"
+        IMPORT = "import"
+
+    name = models.CharField(max_length=200)
+    source = models.CharField(max_length=20, choices=Source, default=Source.RUN)
+    status = models.CharField(max_length=20, choices=Status, default=Status.RUNNING, db_index=True)
+    pause_reason = models.TextField(blank=True)
+    created_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    k = models.PositiveIntegerField()
+
+    # An import has no settings, golden set or stored agent: only the agent's name, where its file gave one.
+    spec = JSONText(default=dict)  # CampaignSpec.dump(), frozen at the start.
+    golden_version = models.ForeignKey(GoldenVersion, null=True, on_delete=models.PROTECT, related_name="+")
+    agent = models.ForeignKey(AgentVersion, null=True, on_delete=models.PROTECT, related_name="campaigns")
+    agent_name = models.CharField(max_length=200, blank=True)
+    agent_version = models.CharField(max_length=200, blank=True)
+
+    # Limits hold across all workers, so they live here and change under this row's lock.
+    concurrency = models.PositiveIntegerField(default=1)
+    max_cost = models.FloatField(null=True)
+    next_call_at = models.DateTimeField(null=True)
+
+    trials_total = models.PositiveIntegerField(default=0)
+    trials_done = models.PositiveIntegerField(default=0)
+    spent = models.FloatField(default=0)
+    seconds_running = models.FloatField(default=0)  # Up to `running_since`; pauses are left out.
+    running_since = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.name} #{self.pk}"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in (self.Status.FINISHED, self.Status.CANCELLED)
+
+
+class CampaignTask(models.Model):
+    """A task as the campaign saw it, and the sum of its trials. Reports read these rows, not the trials."""
+
+    class Stability(models.IntegerChoices):
+        """In the order of the grid."""
+
+        FLAKY = 0
+        NEVER = 1
+        ALWAYS = 2
+        UNKNOWN = 3
+
+    campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="tasks", db_index=False)
+    key = models.CharField(max_length=500)
+    fingerprint = models.CharField(max_length=64)
+    facets = JSONText()  # What slices are made of: {"tag": ["refund"], "language": ["tr"]}.
+    stability = models.SmallIntegerField(choices=Stability, default=Stability.UNKNOWN)
+    tally = JSONText(default=Counter)  # See campaigns.reports.tally.
+    content = JSONText()  # Task.dump()
+    search_text = models.TextField()
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["campaign", "key"], name="one_campaign_task")]
+
+
+class Transcript(models.Model):
+    """Apart from its trial, so that no list loads it and a campaign graded again can share it."""
+
+    team = models.ForeignKey(Team, on_delete=models.CASCADE, related_name="+", db_index=False)
+    messages = JSONText()
+
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class Trial(models.Model):
+    """Rows are written round by round, so the order of their ids is the order to run them in."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        RUNNING = "running"
+        DONE = "done"
+        CANCELLED = "cancelled"
+
+    campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="trials", db_index=False)
+    task = models.ForeignKey(CampaignTask, on_delete=models.CASCADE, related_name="trials")
+    number = models.PositiveIntegerField()  # From 1, within its task.
+    state = models.CharField(max_length=10, choices=State, default=State.WAITING)
+
+    lease = models.CharField(max_length=32, blank=True)
+    leased_until = models.DateTimeField(null=True)
+    attempts = models.PositiveIntegerField(default=0)
+    reruns = models.PositiveIntegerField(default=0)
+
+    outcome = models.CharField(max_length=10, blank=True)
+    seconds = models.FloatField(null=True)
+    # A waiting trial that has these two was recorded already, and waits only to be graded.
+    transcript = models.ForeignKey(Transcript, null=True, on_delete=models.PROTECT, related_name="trials")
+    result = JSONText(null=True)  # The TrialResult without its messages.
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+    class Meta:
+        indexes = [models.Index(fields=["campaign", "state", "id"])]

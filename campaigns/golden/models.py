@@ -1,0 +1,51 @@
+from typing import ClassVar, Self
+
+from django.db import models
+from django.db.models import Q, QuerySet
+
+from evalhub.db import JSONText
+from evalhub.teams.models import TeamOwned, User
+from evalhub.teams.scoping import TeamManager
+
+
+class GoldenSet(TeamOwned):
+    name = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "name"], name="one_golden_set")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class GoldenVersion(TeamOwned):
+    golden_set = models.ForeignKey(GoldenSet, on_delete=models.CASCADE, related_name="versions")
+    number = models.PositiveIntegerField()
+    task_count = models.PositiveIntegerField()
+    note = models.CharField(max_length=300, blank=True)
+    created_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["golden_set", "number"], name="one_golden_version")]
+
+    def __str__(self) -> str:
+        return f"{self.golden_set} v{self.number}"
+
+    def tasks(self) -> QuerySet["GoldenTask"]:
+        alive = Q(since__lte=self.number) & (Q(until=None) | Q(until__gt=self.number))
+        return GoldenTask.objects.filter(alive, golden_set_id=self.golden_set_id).order_by("position")
+
+
+class GoldenTask(models.Model):
+    """A task as it stood in the versions from `since` to before `until`, so an edit copies one row."""
+
+    golden_set = models.ForeignKey(GoldenSet, on_delete=models.CASCADE, related_name="+")
+    key = models.CharField(max_length=500)
+    position = models.PositiveIntegerField()
+    content = JSONText()  # Task.dump()
+    search_text = models.TextField()
+    since = models.PositiveIntegerField()
+    until = models.PositiveIntegerField(null=True)
+
+    team_path = "golden_set__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()

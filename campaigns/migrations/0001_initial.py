@@ -1,0 +1,163 @@
+import collections
+import django.db.models.deletion
+import evalhub.db
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    initial = True
+
+    dependencies = [
+        ('teams', '0001_initial'),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name='AgentVersion',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=200)),
+                ('version', models.CharField(max_length=200)),
+                ('settings', evalhub.db.JSONText()),
+                ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.CreateModel(
+            name='Campaign',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=200)),
+                ('source', models.CharField(choices=[('run', 'Run'), ('import', 'Import')], default='run', max_length=20)),
+                ('status', models.CharField(choices=[('running', 'Running'), ('paused', 'Paused'), ('finished', 'Finished'), ('cancelled', 'Cancelled')], db_index=True, default='running', max_length=20)),
+                ('pause_reason', models.TextField(blank=True)),
+                ('k', models.PositiveIntegerField()),
+                ('spec', evalhub.db.JSONText(default=dict)),
+                ('agent_name', models.CharField(blank=True, max_length=200)),
+                ('agent_version', models.CharField(blank=True, max_length=200)),
+                ('concurrency', models.PositiveIntegerField(default=1)),
+                ('max_cost', models.FloatField(null=True)),
+                ('next_call_at', models.DateTimeField(null=True)),
+                ('trials_total', models.PositiveIntegerField(default=0)),
+                ('trials_done', models.PositiveIntegerField(default=0)),
+                ('spent', models.FloatField(default=0)),
+                ('seconds_running', models.FloatField(default=0)),
+                ('running_since', models.DateTimeField(null=True)),
+                ('ended_at', models.DateTimeField(null=True)),
+                ('agent', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='campaigns', to='campaigns.agentversion')),
+                ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.CreateModel(
+            name='CampaignTask',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('key', models.CharField(max_length=500)),
+                ('fingerprint', models.CharField(max_length=64)),
+                ('facets', evalhub.db.JSONText()),
+                ('stability', models.SmallIntegerField(choices=[(0, 'Flaky'), (1, 'Never'), (2, 'Always'), (3, 'Unknown')], default=3)),
+                ('tally', evalhub.db.JSONText(default=collections.Counter)),
+                ('content', evalhub.db.JSONText()),
+                ('search_text', models.TextField()),
+                ('campaign', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='tasks', to='campaigns.campaign')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='GoldenSet',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=200)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='GoldenTask',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('key', models.CharField(max_length=500)),
+                ('position', models.PositiveIntegerField()),
+                ('content', evalhub.db.JSONText()),
+                ('search_text', models.TextField()),
+                ('since', models.PositiveIntegerField()),
+                ('until', models.PositiveIntegerField(null=True)),
+                ('golden_set', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.goldenset')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='GoldenVersion',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('number', models.PositiveIntegerField()),
+                ('task_count', models.PositiveIntegerField()),
+                ('note', models.CharField(blank=True, max_length=300)),
+                ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('golden_set', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='versions', to='campaigns.goldenset')),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.AddField(
+            model_name='campaign',
+            name='golden_version',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.goldenversion'),
+        ),
+        migrations.CreateModel(
+            name='Transcript',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('messages', evalhub.db.JSONText()),
+                ('team', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Trial',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('number', models.PositiveIntegerField()),
+                ('state', models.CharField(choices=[('waiting', 'Waiting'), ('running', 'Running'), ('done', 'Done'), ('cancelled', 'Cancelled')], default='waiting', max_length=10)),
+                ('lease', models.CharField(blank=True, max_length=32)),
+                ('leased_until', models.DateTimeField(null=True)),
+                ('attempts', models.PositiveIntegerField(default=0)),
+                ('reruns', models.PositiveIntegerField(default=0)),
+                ('outcome', models.CharField(blank=True, max_length=10)),
+                ('seconds', models.FloatField(null=True)),
+                ('result', evalhub.db.JSONText(null=True)),
+                ('campaign', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaign')),
+                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaigntask')),
+                ('transcript', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='trials', to='campaigns.transcript')),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name='agentversion',
+            constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_agentversion'),
+        ),
+        migrations.AddConstraint(
+            model_name='campaigntask',
+            constraint=models.UniqueConstraint(fields=('campaign', 'key'), name='one_campaign_task'),
+        ),
+        migrations.AddConstraint(
+            model_name='goldenset',
+            constraint=models.UniqueConstraint(fields=('team', 'name'), name='one_golden_set'),
+        ),
+        migrations.AddConstraint(
+            model_name='goldenversion',
+            constraint=models.UniqueConstraint(fields=('golden_set', 'number'), name='one_golden_version'),
+        ),
+        migrations.AddIndex(
+            model_name='trial',
+            index=models.Index(fields=['campaign', 'state', 'id'], name='campaigns_t_campaig_32e0c9_idx'),
+        ),
+    ]

@@ -1,0 +1,7 @@
+"""Each feature keeps its own models; Django finds them here."""
+
+from campaigns.agents import models as agents
+from campaigns.engine import models as engine
+from campaigns.golden import models as golden
+
+__all__ = ["agents", "engine", "golden"]

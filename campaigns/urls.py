@@ -1,0 +1,6 @@
+from django.urls import include, path
+
+urlpatterns = [
+    path("", include(f"campaigns.{feature}.urls"))
+    for feature in ("golden", "agents", "engine", "reports", "intake")
+]

@@ -1,0 +1,207 @@
+"""Forms made from schemas, so that a field is declared once for files, the API and pages."""
+
+import types
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from django import forms
+from django.http import QueryDict
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from evalhub.schema import Schema, problems
+from evalhub.text import dump_json, load_json
+
+
+class Form(forms.Form):
+    """Renders with our own markup. A field in `advanced` is folded away until it is wanted."""
+
+    template_name = "parts/form.html"
+    advanced: tuple[str, ...] = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
+
+    def usual_fields(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.name not in self.advanced]
+
+    def advanced_fields(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.name in self.advanced]
+
+    def has_advanced_errors(self) -> bool:
+        return any(name in self.errors for name in self.advanced)
+
+
+class CommaList(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [item.strip() for item in super().clean(value).split(",") if item.strip()]
+
+
+class HeaderLines(forms.CharField):
+    widget = forms.Textarea({"rows": 2, "class": "code", "placeholder": "Name: value"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return (
+            "\n".join(f"{key}: {text}" for key, text in value.items()) if isinstance(value, dict) else value
+        )
+
+    def clean(self, value: Any) -> dict[str, str]:
+        lines = [line.partition(":") for line in super().clean(value).splitlines() if line.strip()]
+        if not all(colon for _, colon, _ in lines):
+            raise forms.ValidationError("Write one a line, as “Name: value”.")
+        return {name.strip(): text.strip() for name, _, text in lines}
+
+
+class JsonField(forms.CharField):
+    widget = forms.Textarea({"rows": 3, "class": "code", "spellcheck": "false"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return (
+            value if value is None or isinstance(value, str) else dump_json(value, indent=2) if value else ""
+        )
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        try:
+            return load_json(text) if text else None
+        except ValueError as error:
+            raise forms.ValidationError(f"This is not valid JSON: {error}.") from None
+
+
+class LongText(forms.CharField):
+    widget = forms.Textarea({"rows": 3})
+
+    def to_python(self, value: Any) -> str:
+        # Browsers send CRLF, which would make an unchanged prompt look changed.
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+def _plain_type(annotation: Any) -> Any:
+    """The type without its `| None` and its constraints."""
+    if get_origin(annotation) in (Union, types.UnionType, Annotated):
+        return _plain_type(get_args(annotation)[0])
+    return annotation
+
+
+def _form_field(name: str, info: FieldInfo) -> forms.Field:
+    hints: Any = info.json_schema_extra or {}
+    default = None if info.is_required() else to_jsonable_python(info.get_default(call_default_factory=True))
+    common: dict[str, Any] = {
+        "label": info.title or name.replace("_", " ").capitalize(),
+        "help_text": info.description or "",
+        "required": info.is_required(),
+        "initial": default,
+    }
+    kind = _plain_type(info.annotation)
+    inner = [_plain_type(part) for part in get_args(kind)]
+    field: forms.Field
+    if kind is bool:
+        field = forms.BooleanField(**common)
+        field.required = False
+    elif get_origin(kind) is Literal:
+        choices = [(value, hints.get("labels", {}).get(value, value)) for value in get_args(kind)]
+        blank = [("", "—")] if default is None and not info.is_required() else []
+        field = forms.ChoiceField(choices=blank + choices, **common)
+    elif kind in (int, float):
+        field = forms.IntegerField(**common) if kind is int else forms.FloatField(**common)
+    elif kind is str:
+        field = LongText(**common) if hints.get("multiline") else forms.CharField(**common)
+    elif get_origin(kind) is list and inner == [str]:
+        field = CommaList(**common)
+    elif get_origin(kind) is dict and inner == [str, str]:
+        field = HeaderLines(**common)
+    else:
+        field = JsonField(**common)
+    if info.examples:
+        field.widget.attrs["placeholder"] = info.examples[0]
+    return field
+
+
+class SchemaForm(Form):
+    """A form for `schema`. `fixed` values and `skip`ped fields get no input. The result is `value`."""
+
+    def __init__(
+        self,
+        schema: type[Schema],
+        data: QueryDict | None = None,
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        skip: tuple[str, ...] = (),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data, **kwargs)
+        self.schema, self.fixed = schema, dict(fixed or {})
+        self.value: Any = None
+        own, self.fields = self.fields, {}
+        for attribute, info in schema.model_fields.items():
+            name = info.alias or attribute
+            if name not in self.fixed and name not in skip:
+                self.fields[name] = own.pop(name) if name in own else _form_field(name, info)
+                hints: Any = info.json_schema_extra or {}
+                if hints.get("advanced"):
+                    self.advanced += (name,)
+        self.schema_names = list(self.fields)
+        self.fields |= own
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        typed = {name: self.cleaned_data[name] for name in self.schema_names}
+        given = {name: value for name, value in typed.items() if value not in (None, "", [], {})}
+        try:
+            self.value = self.schema.model_validate(given | self.fixed)
+        except ValidationError as error:
+            for (name, *inner), message in ((place or ("",), text) for place, text in problems(error)):
+                where = "".join(f"{part}: " for part in inner)
+                self.add_error(
+                    str(name) if name in self.fields else None, where + message[:1].upper() + message[1:]
+                )
+
+
+class Rows:
+    """A list of forms with “add another”, each of one of several `kinds` that its `key` field names.
+
+    The browser adds a row by copying a template. Each row posts `prefix=ID:KIND`, which keeps their order.
+    """
+
+    def __init__(
+        self,
+        prefix: str,
+        kinds: Mapping[str, type[Schema]],
+        data: QueryDict | None = None,
+        *,
+        key: str | None = None,
+        initial: list[dict[str, Any]] | None = None,
+    ) -> None:
+        self.prefix, self.kinds, self.key = prefix, kinds, key
+        if data is not None:
+            posted = [entry.partition(":") for entry in data.getlist(prefix)]
+            self.rows = [self._row(id, kind, data=data) for id, _, kind in posted if kind in kinds]
+        else:
+            self.rows = [
+                self._row(str(number), values[key] if key else next(iter(kinds)), initial=values)
+                for number, values in enumerate(initial or [])
+            ]
+
+    def _row(self, id: str, kind: str, **kwargs: Any) -> dict[str, Any]:
+        schema = self.kinds[kind]
+        form = SchemaForm(
+            schema, prefix=f"{self.prefix}-{id}", fixed={self.key: kind} if self.key else {}, **kwargs
+        )
+        title = getattr(schema, "title", kind)
+        return {"id": id, "kind": kind, "title": title, "help": schema.__doc__ or "", "form": form}
+
+    def blank_rows(self) -> Iterator[dict[str, Any]]:
+        return (self._row("__id__", kind) for kind in self.kinds)
+
+    def is_valid(self) -> bool:
+        return all([row["form"].is_valid() for row in self.rows])  # noqa: C419 (every row shows its errors)
+
+    @property
+    def values(self) -> list[dict[str, Any]]:
+        return [row["form"].value.dump() for row in self.rows]

@@ -1,0 +1,172 @@
+from ipaddress import ip_network
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from evalhub.datadir import data_dir, generated_key
+
+env = environ.Env()
+PACKAGE = Path(__file__).resolve().parent
+
+# The two modes
+
+DATABASE_URL = env.str("DATABASE_URL", "")
+REDIS_URL = env.str("REDIS_URL", "")
+EMBEDDED = not REDIS_URL
+if REDIS_URL and not DATABASE_URL:
+    raise ImproperlyConfigured("REDIS_URL is set but DATABASE_URL is not. Server mode needs both.")
+
+if DATABASE_URL:
+    DATABASES = {"default": env.db_url_config(DATABASE_URL)}
+else:
+    DATABASES = {
+        "default": {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": data_dir() / "evalhub.sqlite3",
+            "OPTIONS": {
+                # SQLite has no row locks, so every transaction takes the write lock at its start.
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 60,
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+            },
+        }
+    }
+DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
+
+CELERY_BROKER_URL = REDIS_URL or "memory://"
+CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.02} if EMBEDDED else {"socket_connect_timeout": 2}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+
+WORKER_SLOTS = env.int("EVALHUB_SLOTS", 512)
+LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", 20)
+THROTTLE_PATIENCE_SECONDS = env.float("EVALHUB_THROTTLE_PATIENCE_SECONDS", 300)
+
+# Keys and addresses
+
+SECRET_KEY = env.str("EVALHUB_SECRET_KEY", "") or ("" if DATABASE_URL else generated_key())
+if not SECRET_KEY:
+    raise ImproperlyConfigured("Set EVALHUB_SECRET_KEY to a long random text. Server mode needs one.")
+
+LOOPBACK = ["127.0.0.1", "localhost", "::1"]
+HOST = env.str("EVALHUB_HOST", "127.0.0.1")
+PORT = env.int("EVALHUB_PORT", 8000)
+_shown_host = "localhost" if HOST in ("0.0.0.0", "::") else f"[{HOST}]" if ":" in HOST else HOST
+_given_url = env.str("EVALHUB_PUBLIC_URL", "").rstrip("/")
+PUBLIC_URL = _given_url or f"http://{_shown_host}:{PORT}"
+
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", urlsplit(PUBLIC_URL).hostname or ""]
+if HOST not in LOOPBACK and not _given_url:
+    ALLOWED_HOSTS = ["*"]  # Links are built from PUBLIC_URL, never from the Host header.
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_NAME = "evalhub_session"
+CSRF_COOKIE_NAME = "evalhub_csrf"
+
+_alone = not DATABASE_URL and HOST in LOOPBACK
+try:
+    ALLOWED_NETWORKS = [
+        ip_network(network.strip(), strict=False)
+        for network in env.list("EVALHUB_ALLOWED_NETWORKS", default=["0.0.0.0/0", "::/0"] if _alone else [])
+    ]
+except ValueError as error:
+    raise ImproperlyConfigured(f"EVALHUB_ALLOWED_NETWORKS: {error}.") from None
+
+DATA_UPLOAD_MAX_MEMORY_SIZE = 100 * 2**20  # A campaign may bring its golden set along as JSON.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+        "object-src": ["'none'"],
+    }
+}
+
+# Django
+
+DEBUG = env.bool("EVALHUB_DEBUG", False)
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "django_htmx",
+    "rest_framework",
+    "drf_spectacular",
+    "evalhub",
+    "evalhub.teams",
+    "campaigns",
+    "review",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "evalhub.teams.middleware.TeamMiddleware",
+]
+ROOT_URLCONF = "evalhub.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # The wheel carries the templates inside the package; a checkout has them beside it.
+        "DIRS": [PACKAGE / "templates", PACKAGE.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "builtins": ["evalhub.templatetags.ui", "django.contrib.humanize.templatetags.humanize"],
+        },
+    }
+]
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "teams.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "/sign-in/"
+LOGIN_REDIRECT_URL = "/"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["evalhub.teams.authentication.BearerToken"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {"TITLE": "EvalHub", "VERSION": "1", "OAS_VERSION": "3.1.0"}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+}

@@ -1,0 +1,110 @@
+from enum import Enum
+from typing import ClassVar, Self
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django_scopes import scopes_disabled
+
+from evalhub.db import JSONText
+from evalhub.teams.scoping import TeamManager
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email=(username or "").strip().lower())
+
+
+class User(AbstractBaseUser):
+    email = models.EmailField(unique=True)  # Always in lower case.
+    name = models.CharField(max_length=200, blank=True)
+
+    objects: ClassVar[UserManager] = UserManager()
+    USERNAME_FIELD = "email"
+
+    def __str__(self) -> str:
+        return self.name or self.email
+
+    @scopes_disabled()
+    def all_memberships(self) -> list["Membership"]:
+        return list(Membership.objects.filter(user=self).select_related("team", "user").order_by("id"))
+
+
+class Team(models.Model):
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=200)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TeamOwned(models.Model):
+    team = models.ForeignKey(Team, on_delete=models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+    class Meta:
+        abstract = True
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    REVIEWER = "reviewer"
+    EDITOR = "editor"
+    APPROVER = "approver"
+    ADMIN = "admin"
+
+
+class Ability(Enum):
+    """What a page or route may ask for, as the roles that grant it."""
+
+    BELONG = tuple(Role)
+    # A reviewer sees the queue alone, so that no verdict sways them.
+    VIEW = (Role.VIEWER, Role.EDITOR, Role.APPROVER, Role.ADMIN)
+    REVIEW = (Role.REVIEWER, Role.EDITOR, Role.ADMIN)
+    EDIT = (Role.EDITOR, Role.ADMIN)
+    APPROVE = (Role.APPROVER,)
+    MANAGE = (Role.ADMIN,)
+
+
+class Membership(TeamOwned):
+    user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    roles = JSONText(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_membership")]
+
+    def can(self, ability: Ability) -> bool:
+        return any(role in self.roles for role in ability.value)
+
+    @property
+    def may(self) -> dict[str, bool]:
+        """For templates: `request.member.may.edit`."""
+        return {ability.name.lower(): self.can(ability) for ability in Ability}
+
+
+class ApiToken(TeamOwned):
+    member = models.ForeignKey(Membership, on_delete=models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=200)
+    hashed = models.CharField(max_length=64, unique=True)
+    last_used_at = models.DateTimeField(null=True)
+
+
+class Secret(TeamOwned):
+    name = models.CharField(max_length=100)
+    origin = models.CharField(max_length=300)  # It is sent to this scheme, host and port alone.
+    encrypted = models.TextField()
+    saved_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "name", "origin"], name="one_secret")]
+
+
+class AuditEntry(TeamOwned):
+    number = models.PositiveIntegerField()
+    # Everything that the hash covers: time, actor, action and details.
+    content = JSONText()
+    hash = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "number"], name="one_audit_chain")]

@@ -1,0 +1,22 @@
+from typing import TypeVar
+
+from django.db import models
+from django_scopes import ScopeError, get_scope
+
+M = TypeVar("M", bound=models.Model)
+
+
+class TeamManager(models.Manager[M]):
+    """Reaches only the current team's rows, and fails if no team is current.
+
+    A model without a `team` field names the way to its team in `team_path`. django-scopes has a manager
+    for this too, but makes its class at run time, which leaves every relation untyped.
+    """
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        scope = get_scope()
+        if not scope.get("_enabled", True):
+            return super().get_queryset()
+        if "team" not in scope:
+            raise ScopeError(f"No team is current for this query on {self.model.__name__}.")
+        return super().get_queryset().filter(**{getattr(self.model, "team_path", "team"): scope["team"]})

@@ -1,0 +1,75 @@
+"""Keys for agents and judges: encrypted at rest, write-only, and bound to one origin."""
+
+import base64
+import re
+from collections.abc import Iterable
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.utils.crypto import salted_hmac
+
+from evalhub.errors import Refusal
+from evalhub.outbound.endpoints import SECRET_NAME, SecretRef, origin_of
+from evalhub.teams import audit
+from evalhub.teams.models import Ability, Membership, Secret
+
+MAX_SECRET_LENGTH = 20_000
+
+
+def _cipher() -> MultiFernet:
+    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    derived = (salted_hmac("evalhub.secrets", "", key, algorithm="sha256").digest() for key in keys)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in derived])
+
+
+def _decrypt(secret: Secret) -> str | None:
+    try:
+        return _cipher().decrypt(secret.encrypted).decode()
+    except InvalidToken:
+        return None
+
+
+@transaction.atomic
+def save_secret(member: Membership, name: str, value: str, url: str) -> Secret:
+    """Editors add the keys that their agents need; only an admin replaces someone else's."""
+    value = value.strip()
+    if not re.fullmatch(SECRET_NAME, name):
+        raise Refusal("A secret's name is up to 100 letters, digits, dashes and underscores.")
+    if not value or len(value) > MAX_SECRET_LENGTH or not value.isprintable():
+        raise Refusal(f"The secret {name} must be one line of 1 to {MAX_SECRET_LENGTH:,} characters.")
+    try:
+        origin = origin_of(url)
+    except ValueError as error:
+        raise Refusal(f"The address for the secret {name} {error}.") from None
+    old = Secret.objects.filter(name=name, origin=origin).first()
+    if old and _decrypt(old) == value:
+        return old
+    if old and old.saved_by != member.user and not member.can(Ability.MANAGE):
+        raise PermissionDenied(f"{old.saved_by} saved the secret {name}. Use another name, or ask an admin.")
+    fields = {"encrypted": _cipher().encrypt(value.encode()).decode(), "saved_by": member.user}
+    secret, _ = Secret.objects.update_or_create(team=member.team, name=name, origin=origin, defaults=fields)
+    audit.record(member, "secret.saved", f"saved the secret {name} for {origin}")
+    return secret
+
+
+def reveal_secrets(refs: Iterable[SecretRef]) -> dict[SecretRef, str]:
+    """The values for outgoing calls. Refuses a secret that is missing or was saved for another origin."""
+    values = {}
+    for ref in set(refs):
+        named = {secret.origin: secret for secret in Secret.objects.filter(name=ref.name)}
+        if not named:
+            raise Refusal(f"The team has no secret named {ref.name}. Save it for {ref.origin}.")
+        if ref.origin not in named:
+            raise Refusal(
+                f"The secret {ref.name} was saved for {', '.join(named)} and is never sent elsewhere. "
+                f"Save it again for {ref.origin}."
+            )
+        value = _decrypt(named[ref.origin])
+        if value is None:
+            raise Refusal(
+                f"The secret {ref.name} was encrypted under another EVALHUB_SECRET_KEY. Save it again."
+            )
+        values[ref] = value
+    return values

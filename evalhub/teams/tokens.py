@@ -1,0 +1,37 @@
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from django_scopes import scopes_disabled
+
+from evalhub.teams import audit
+from evalhub.teams.models import ApiToken, Membership
+
+
+def hash_token(token: str) -> str:
+    # A token is long and random, so a fast hash is enough.
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+@transaction.atomic
+def issue_token(member: Membership, name: str) -> str:
+    """A new API token. Only its hash is kept, so this is the one time that it can be shown."""
+    token = f"evh_{secrets.token_urlsafe(32)}"
+    ApiToken.objects.create(team=member.team, member=member, name=name, hashed=hash_token(token))
+    audit.record(member, "token.issued", f"made the API token “{name}”")
+    return token
+
+
+@scopes_disabled()
+def find_token(token: str) -> ApiToken | None:
+    found = (
+        ApiToken.objects.select_related("member__team", "member__user")
+        .filter(hashed=hash_token(token))
+        .first()
+    )
+    now = timezone.now()
+    if found and (not found.last_used_at or now - found.last_used_at > timedelta(minutes=5)):
+        ApiToken.objects.filter(pk=found.pk).update(last_used_at=now)
+    return found

@@ -1,0 +1,76 @@
+"""Filters and tags that every template has."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import nh3
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from evalhub import text, wording
+
+register = template.Library()
+
+# Images stay as text: loading one would tell its host who read the transcript.
+_markdown = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table").disable("image")
+
+
+def _tolerant(write: Callable[..., str]) -> Callable[..., str]:
+    """A template hands over "" for what is missing."""
+    return lambda value, digits=None: write(
+        None if value == "" else value, *([] if digits is None else [digits])
+    )
+
+
+for _write in (wording.percent, wording.points, wording.span, wording.money, wording.duration):
+    register.filter(_write.__name__, _tolerant(_write))
+register.filter(text.counted)
+register.filter(text.shorten)
+
+
+@register.filter
+def markdown(source: str) -> SafeString:
+    return mark_safe(nh3.clean(_markdown.render(source), url_schemes={"http", "https", "mailto"}))
+
+
+@register.filter
+def pretty(value: Any) -> str:
+    """A JSON value, indented. Text is left as it is."""
+    return value if isinstance(value, str) else text.dump_json(value, indent=2)
+
+
+@register.filter
+def when(moment: datetime | str | None) -> str:
+    """In UTC, until the browser puts it in the reader's zone."""
+    if not moment:
+        return wording.DASH
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment:%d %b %Y, %H:%M} UTC")
+
+
+@register.filter
+def position(fraction: float) -> str:
+    """A fraction as an SVG coordinate."""
+    return f"{fraction * 100:.2f}%"
+
+
+@register.inclusion_tag("parts/bar.html")
+def bar(estimate: Any, mark: float | None = None) -> dict[str, Any]:
+    """A rate's interval on a scale from 0 to 1, with an optional mark such as a gate's bar."""
+    return {"estimate": estimate, "mark": mark}
+
+
+@register.inclusion_tag("parts/rate.html")
+def rate(estimate: Any) -> dict[str, Any]:
+    """A rate for a table cell: the value, its bar and its interval."""
+    return {"estimate": estimate}
+
+
+@register.simple_tag(takes_context=True)
+def current(context: Any, *sections: str) -> str:
+    """Marks the navigation link whose section the address is in."""
+    here = context["request"].path_info.strip("/").split("/")[0] in sections
+    return mark_safe(' aria-current="page"') if here else ""

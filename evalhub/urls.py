@@ -1,0 +1,13 @@
+from django.urls import include, path
+from drf_spectacular.views import SpectacularAPIView
+
+from evalhub import views
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("healthz", views.health),
+    path("api/v1/schema/", SpectacularAPIView.as_view(authentication_classes=[])),
+    path("", include("evalhub.teams.urls")),
+    path("", include("campaigns.urls")),
+    path("", include("review.urls")),
+]

@@ -1,0 +1,52 @@
+"""How figures are written, on pages and in the terminal alike. Missing is a dash, never 0."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # The command line uses this module, and starts faster without numpy.
+    from evalhub.stats.intervals import Estimate
+
+DASH = "–"
+
+
+def percent(fraction: float | None, digits: int = 0) -> str:
+    """Never rounds to 0% or 100% what is not exactly that: for reliability the difference is the point."""
+    if fraction is None:
+        return DASH
+    step = 10**-digits
+    if 1e-12 < fraction * 100 < step / 2:
+        return f"<{step:.{digits}f}%"
+    if 100 - step / 2 <= fraction * 100 < 100 - 1e-10:
+        return f">{100 - step:.{digits}f}%"
+    return f"{fraction * 100:.{digits}f}%"
+
+
+def points(difference: float | None, digits: int = 1) -> str:
+    """A signed difference of two rates, in percentage points."""
+    if difference is None:
+        return DASH
+    rounded = round(difference * 100, digits)
+    return f"{rounded:+.{digits}f}".replace("-", "−") if rounded else f"{0:.{digits}f}"
+
+
+def span(estimate: "Estimate | None", digits: int = 0) -> str:
+    return f"{percent(estimate['low'], digits)} to {percent(estimate['high'], digits)}" if estimate else DASH
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return DASH
+    if dollars == 0:
+        return "$0"
+    if dollars < 0.000001:
+        return "<$0.000001"
+    return f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.{4 if dollars >= 0.001 else 6}f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return DASH
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,77 @@
+import itertools
+
+import pytest
+from django.test import Client
+from django_scopes import scope
+
+from evalhub.teams.models import Membership, Team, User
+from evalhub.teams.tokens import issue_token
+
+PASSWORD = "a long test password"
+
+
+@pytest.fixture
+def team(db):
+    """The team that the test acts in. Its scope is entered, as it is in a request."""
+    team = Team.objects.create(slug="acme", name="Acme")
+    with scope(team=team):
+        yield team
+
+
+@pytest.fixture
+def join(team):
+    """Makes a member with the given roles."""
+    numbers = itertools.count(1)
+
+    def join(*roles, team=team):
+        user = User(email=f"{roles[0]}{next(numbers)}@example.com")
+        user.set_password(PASSWORD)
+        user.save()
+        with scope(team=team):
+            return Membership.objects.create(team=team, user=user, roles=list(roles))
+
+    return join
+
+
+@pytest.fixture
+def editor(join):
+    return join("editor")
+
+
+@pytest.fixture
+def stranger(join):
+    """Has every role, in another team."""
+    return join("admin", "approver", "reviewer", team=Team.objects.create(slug="other", name="Other"))
+
+
+def browser_of(member):
+    client = Client()
+    client.force_login(member.user)
+    return client
+
+
+class ApiClient(Client):
+    """Takes paths under /api/v1/, and sends JSON unless given files."""
+
+    def get(self, path, data=None, **options):
+        return super().get(f"/api/v1/{path}", data, **options)
+
+    def post(self, path, data=None, files=None):
+        if files:
+            return super().post(f"/api/v1/{path}", (data or {}) | files)
+        return super().post(f"/api/v1/{path}", {} if data is None else data, content_type="application/json")
+
+
+def api_of(member):
+    with scope(team=member.team):
+        return ApiClient(headers={"Authorization": f"Bearer {issue_token(member, 'test')}"})
+
+
+@pytest.fixture
+def pages(editor):
+    return browser_of(editor)
+
+
+@pytest.fixture
+def api(editor):
+    return api_of(editor)
