@@ -1,5 +1,6 @@
 """The interval behind every rate: a Bayesian bootstrap over tasks, matched to a Beta."""
 
+from bisect import bisect_left
 from typing import TypedDict
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 TAILS = (0.025, 0.975)
+MOST_TASKS = 1_000_000
 
 
 class Estimate(TypedDict):
@@ -15,19 +17,29 @@ class Estimate(TypedDict):
     high: float
 
 
-def beta_shape(values: ArrayLike, prior: float = 0.5) -> tuple[float, float]:
-    """The Beta for the mean of values in [0, 1], with `prior` of an imaginary task at 0 and at 1."""
+def beta_shape(values: ArrayLike, prior: float = 0.5, tasks: int | None = None) -> tuple[float, float]:
+    """The Beta for the mean of values in [0, 1], with `prior` of an imaginary task at 0 and at 1.
+
+    With `tasks`, it is the Beta that so many tasks would give with the same mix of values.
+    """
     x = np.asarray(values, dtype=float)
-    size = x.size + 2 * prior
-    mean = (x.sum() + prior) / size
-    variance = (((x * x).sum() + prior) / size - mean * mean) / (size + 1)
+    copies = 1 if tasks is None else tasks / x.size
+    size = x.size * copies + 2 * prior
+    mean = (x.sum() * copies + prior) / size
+    variance = (((x * x).sum() * copies + prior) / size - mean * mean) / (size + 1)
     strength = mean * (1 - mean) / variance - 1
     return float(mean * strength), float((1 - mean) * strength)
 
 
+def tidy(value: float) -> float:
+    """Without the noise of float sums, which would put 0.8 under a bar of 0.8 or show 0 as -0."""
+    return round(float(value), 12) + 0.0
+
+
 def holding(value: float, low: float, high: float) -> Estimate:
     """An estimate whose interval is widened, if needed, to hold its value."""
-    return {"value": float(value), "low": float(min(low, value)), "high": float(max(high, value))}
+    value = tidy(value)
+    return {"value": value, "low": float(min(low, value)), "high": float(max(high, value))}
 
 
 def estimate(values: ArrayLike) -> Estimate | None:
@@ -37,3 +49,33 @@ def estimate(values: ArrayLike) -> Estimate | None:
         return None
     low, high = betaincinv(*beta_shape(x), TAILS)
     return holding(x.mean(), low, high)
+
+
+def best_lower_bound(tasks: int) -> float:
+    """The interval's lower end when every trial of so many tasks passes. No higher bar can be proved."""
+    return float(betaincinv(*beta_shape([1], tasks=tasks), TAILS[0])) if tasks else 0.0
+
+
+def tasks_to_decide(values: ArrayLike, bar: float) -> int | None:
+    """The fewest tasks, with the same mix of values, whose interval lies on the mean's side of the bar.
+
+    None when the mean is on the bar, or so near that MOST_TASKS would not do.
+    """
+    x = np.asarray(values, dtype=float)
+    if not x.size or tidy(x.mean()) == bar:
+        return None
+
+    def decides(tasks: int) -> bool:
+        low, high = betaincinv(*beta_shape(x, tasks=tasks), TAILS)
+        return bool(low >= bar if x.mean() >= bar else high < bar)
+
+    if not decides(MOST_TASKS):
+        return None
+    return x.size + bisect_left(range(x.size, MOST_TASKS), True, key=decides)
+
+
+def effective_counts(hits: ArrayLike, weights: ArrayLike) -> tuple[float, float]:
+    """Hits and misses that add up to the effective size (ΣW)² / ΣW². Each hit is a part of its weight."""
+    h, w = np.asarray(hits, dtype=float), np.asarray(weights, dtype=float)
+    scale = w.sum() / (w * w).sum()
+    return float(h.sum() * scale), float((w - h).sum() * scale)

@@ -18,6 +18,7 @@ MAX_NUMBERS = 10_000
 _FILLER = r"(?:[\s:=*`$€£₺%~]|\b(?:is|about|approximately|yaklaşık)\b)*\Z"
 _NAMED_ANSWER = re.compile(r"(?:\b(?:answer|cevap|yan[ıi]t)|\\boxed\{)" + _FILLER, re.I)
 _CONCLUSION = re.compile(r"(?:[=≈]|\b(?:total|result|toplam|sonuç))" + _FILLER, re.I)
+_GOES_ON = re.compile(r" ?(?:[-–+*/x×÷^=,]|or|to|veya|ya da) ?[$€£₺]?\d", re.I)  # A sum, range or hedge.
 
 
 class Number(AnswerCheck):
@@ -100,11 +101,12 @@ class Number(AnswerCheck):
             return numerals[-1:], "The reply's last number"
         if self.which == "any":
             return numerals, "One of the reply's numbers"
-        if named := [numeral for numeral in numerals if _follows(_NAMED_ANSWER, numeral, reply)]:
+        named = [numeral for numeral in numerals if _follows(_NAMED_ANSWER, numeral, reply)]
+        if named and not _GOES_ON.match(reply, named[-1].start + len(named[-1].text)):
             return named[-1:], "The number given as the answer"
-        if _follows(_CONCLUSION, numerals[-1], reply):
-            return numerals[-1:], "The result that the reply ends on"
         asked = {numeral.value for numeral in find_numerals(_question(evidence), evidence.language)}
+        if _follows(_CONCLUSION, numerals[-1], reply) and numerals[-1].value not in asked:
+            return numerals[-1:], "The result that the reply ends on"
         new = [numeral for numeral in numerals if numeral.value not in asked]
         if new and not any(self._close(value, target.value) for value in asked):
             return new, "The number that is not from the question"

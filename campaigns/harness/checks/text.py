@@ -126,6 +126,8 @@ class QuasiExact(TextCheck):
         elif re.search("[,;]", wanted):
             items, truths = re.split("[,;]", given), re.split("[,;]", truth)
             kind, same = "a list", len(items) == len(truths) and all(map(_same_item, items, truths))
+        elif not truth.translate(_NO_PUNCTUATION):
+            raise NoVerdict(f"{quoted(wanted)} is only punctuation, which this check ignores.")
         else:
             kind, same = "text", given.translate(_NO_PUNCTUATION) == truth.translate(_NO_PUNCTUATION)
         return (

@@ -78,6 +78,7 @@ def test_a_pattern_copes_with_backtracking_bait_and_lone_surrogates(score):
         ("a, b.", "a, b", False),
         ("a, b, c", "a, b", False),
         ("1000", "1,000", False),
+        ("", "?", None),
         ("I counted 3, then 4.\nFINAL ANSWER: 7", "7", True),
     ],
 )
