@@ -1,0 +1,49 @@
+"""What a file may hold. Each limit lies above what people really bring."""
+
+import os
+import zipfile
+from typing import IO
+
+from evalhub.errors import Refusal
+
+MB = 1024 * 1024
+
+MAX_FILE_BYTES = 2048 * MB
+MAX_UNPACKED_BYTES = 4096 * MB
+MAX_WORKBOOK_BYTES = 500 * MB  # Unpacked. A workbook's text is held in memory while it is read.
+MAX_RECORD_SIZE = 64 * MB  # One cell, line, JSON record or member of an archive.
+MAX_YAML_SIZE = 50 * MB
+MAX_ALIAS_GROWTH = 50 * MB  # What YAML aliases may add to a document when they are written out.
+MAX_COLUMNS = 2_000
+
+
+def check_size(file: IO[bytes], limit: int) -> None:
+    size = file.seek(0, os.SEEK_END)
+    if size == 0:
+        raise Refusal("The file is empty.")
+    if size > limit:
+        raise too_large("The file", limit)
+
+
+def too_large(what: str, limit: int) -> Refusal:
+    return Refusal(f"{what} is larger than the limit of {limit // MB:,} MB.")
+
+
+def starts_with(file: IO[bytes], signature: bytes) -> bool:
+    file.seek(0)
+    return file.read(len(signature)) == signature
+
+
+def is_archive(file: IO[bytes]) -> bool:
+    return starts_with(file, b"PK\x03\x04")
+
+
+def open_archive(file: IO[bytes], limit: int) -> zipfile.ZipFile:
+    """The declared sizes can be trusted, because `zipfile` never unpacks more than they say."""
+    try:
+        archive = zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
+        raise Refusal(f"The file is damaged or cut short ({error}).") from None
+    if sum(member.file_size for member in archive.infolist()) > limit:
+        raise too_large("Unpacked, the file", limit)
+    return archive

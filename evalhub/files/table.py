@@ -1,0 +1,114 @@
+"""Records, and how they are found in the rows of a CSV file or a sheet."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from statistics import multimode
+from typing import Any, NamedTuple
+
+from evalhub.errors import Refusal
+from evalhub.files.cells import name_key
+from evalhub.files.limits import MAX_COLUMNS
+from evalhub.text import counted, shorten
+
+Row = list[str]
+
+HEAD_ROWS = 50  # The header is looked for in this many rows.
+
+_TOTALS = {"total", "totals", "grandtotal", "toplam", "geneltoplam"}
+
+
+class Record(NamedTuple):
+    place: str  # Where a person finds it: "row 7", "line 3", "item 2".
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    records: Iterator[Record]
+    is_grid: bool = False  # Every value is the text of a cell, and every record has every column.
+    encoding: str | None = None
+    sheet: str | None = None
+    sheets: list[str] = field(default_factory=list)
+
+
+class Header(NamedTuple):
+    """Compares so that the likelier header is the greater."""
+
+    known: int = 0
+    width: int = 0
+    position: int = 0
+
+
+def find_header(head: list[Row], names: Collection[str]) -> Header:
+    """The row that names the columns, below any title. `names` are the keys of those looked for."""
+    widths = [len(_filled(row)) for row in head]
+    found = None
+    for position, row in enumerate(head):
+        known = len({name_key(cell) for cell in _filled(row) if len(cell) < 200}.intersection(names))
+        this = Header(known, widths[position], position)
+        if found is None:
+            # One known word in the middle of a table is data.
+            starts_table = not position or not widths[position - 1] or this.width > max(widths[:position])
+            found = this if known > 1 or (known and starts_table) else None
+        elif known and this.width > found.width and (known > found.known or found.width == 1):
+            found = this
+    if found or not any(widths):
+        return found or Header()
+    usual = min(multimode(width for width in widths if width))
+    return next(Header(0, width, position) for position, width in enumerate(widths) if width >= usual)
+
+
+def grid_records(rows: Iterable[Row], header: Header) -> Iterator[Record]:
+    numbered = ((n, row) for n, row in enumerate(rows, 1) if n > header.position and _filled(row))
+    _, titles = next(numbered, (0, []))
+    columns = _column_names(titles)
+    unnamed = [column for column, title in zip(columns, titles, strict=False) if not title.strip()]
+    for number, row in _without_totals(numbered):
+        if extra := _filled(row[len(columns) :]):
+            raise Refusal(
+                f"Row {number} has more cells than the header's {counted(len(columns), 'column')}: "
+                f"“{shorten(extra[0], 40)}” is under none. Name its column, or put text that holds the "
+                "separator in double quotes."
+            )
+        values = dict.fromkeys(columns, "") | dict(zip(columns, row, strict=False))
+        for column in unnamed:
+            if not values[column]:
+                del values[column]
+        yield Record(f"row {number}", values)
+
+
+def _filled(row: Row) -> Row:
+    return [cell for cell in row if cell and not cell.isspace()]
+
+
+def _column_names(titles: Row) -> list[str]:
+    width = max((number for number, title in enumerate(titles, 1) if title.strip()), default=0)
+    if width > MAX_COLUMNS:
+        raise Refusal(f"The table has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    names: list[str] = []
+    seen: Counter[str] = Counter()
+    for number, title in enumerate(titles[:width], 1):
+        name = base = title.strip() or f"column {number}"
+        while name in seen:
+            seen[base] += 1
+            name = f"{base} ({seen[base]})"
+        seen[name] += 1
+        names.append(name)
+    return names
+
+
+def _without_totals(rows: Iterator[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    """Drop a last row that reads “Total”, then only numbers, and leaves cells empty that data fills."""
+    before: Row = []
+    last = next(rows, None)
+    if last is None:
+        return
+    for following in rows:
+        yield last
+        before, last = last[1], following
+    label, *sums = _filled(last[1])
+    is_sum = name_key(label[:40]) in _TOTALS and all(re.fullmatch(r"[-\d.,\s%$]+", cell) for cell in sums)
+    if not (is_sum and sums and len(sums) + 1 < len(_filled(before))):
+        yield last

@@ -1,0 +1,87 @@
+"""Records as a file that `read_table` reads back."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from evalhub.errors import Refusal
+from evalhub.files.cells import protect
+from evalhub.files.yaml_text import dump_yaml
+from evalhub.schema import unknown
+from evalhub.text import as_text, dump_json, storable_json
+
+Rows = list[dict[str, Any]]
+
+_XLSX_EXACT = 10**15  # A spreadsheet keeps 15 digits of a number.
+
+
+def write_table(rows: Iterable[dict[str, Any]], format: str) -> bytes:
+    """In CSV and xlsx, a list or mapping is written as JSON, and text is never a formula."""
+    return table_format(format).write([storable_json(row) for row in rows])
+
+
+def _grid(rows: Rows) -> list[list[Any]]:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    return [columns, *([row.get(column) for column in columns] for row in rows)]
+
+
+def _csv(rows: Rows) -> bytes:
+    text = io.StringIO()
+    # Quoting every cell keeps it whole where a spreadsheet splits at semicolons.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(
+        [protect(as_text(value), formulas=True) for value in row] for row in _grid(rows)
+    )
+    return text.getvalue().encode("utf-8-sig")  # Excel reads UTF-8 only after a byte-order mark.
+
+
+def _xlsx(rows: Rows) -> bytes:
+    import xlsxwriter  # Slow to import.
+
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        sheet.set_row(0, None, book.add_format({"bold": True}))
+        for number, row in enumerate(_grid(rows)):
+            for column, value in enumerate(row):
+                if type(value) in (int, float) and abs(value) < _XLSX_EXACT:
+                    sheet.write_number(number, column, value)
+                elif (text := as_text(value)) and sheet.write_string(
+                    number, column, protect(text, formulas=False)
+                ):
+                    raise Refusal(
+                        f"Row {number + 1} does not fit in xlsx, which holds 32,767 characters in a cell and "
+                        "1,048,576 rows. Choose CSV or JSON Lines."
+                    )
+        sheet.autofit(max_width=500)
+    return file.getvalue()
+
+
+class TableFormat(NamedTuple):
+    title: str
+    content_type: str
+    write: Callable[[Rows], bytes]
+    is_grid: bool = False
+
+
+# Each name is also the file's extension.
+FORMATS = {
+    "csv": TableFormat("CSV", "text/csv; charset=utf-8", _csv, is_grid=True),
+    "xlsx": TableFormat(
+        "Excel", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", _xlsx, is_grid=True
+    ),
+    "json": TableFormat("JSON", "application/json", lambda rows: f"{dump_json(rows, indent=2)}\n".encode()),
+    "jsonl": TableFormat(
+        "JSON Lines",
+        "application/jsonl",
+        lambda rows: "".join(f"{dump_json(row)}\n" for row in rows).encode(),
+    ),
+    "yaml": TableFormat("YAML", "application/yaml", lambda rows: dump_yaml(rows).encode()),
+}
+
+
+def table_format(name: str) -> TableFormat:
+    if name not in FORMATS:
+        raise Refusal(f"Cannot write the {unknown('format', name, FORMATS)}")
+    return FORMATS[name]
