@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from campaigns.harness.checks.languages import decimal_sign, is_turkish
+from evalhub.text import searchable
 
 MAX_LENGTH = 100
 
@@ -13,11 +14,11 @@ _POWERS = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _TURKISH_POWERS = _POWERS | {"bin": 3, "milyon": 6, "milyar": 9, "trilyon": 12}
 _NUMERAL = r"""
     \d{1,4}[-/.]\d\d?[-/.]\d{4}(?!\d) | \d{4}[-/.]\d\d[-/.]\d\d(?!\d) | \d\d?(?::\d\d)+   # A date or time,
-  | [a-z]-?\d[\da-z]*                                                                    # or a code: skipped.
+  | [a-z](?<!\b(?:usd|eur|gbp|try))(?<!\btl)-?\d[\da-z]*                                 # or a code: skipped.
   | (?P<minus>(?<![\da-z%%)])[-−–][$€£₺%%]?)?
     (?P<digits>(?:\d{1,3}(?:[%s]\d{3}(?!\d))+|\d+|(?<![\w.])\.\d+)(?:[.,]\d+)*)
     (?:e(?P<exponent>[-+]?\d{1,3})(?!\d) | /(?P<divisor>[1-9]\d{0,8})(?![\d/]))?
-    (?:\ ?(?P<scale>%s)\b)?
+    (?:\ ?(?P<scale>%s)(?:d[iu]r)?\b)?
 """
 _GROUPING = "'’\u00a0\u202f\u2009"
 _STYLES = {
@@ -39,7 +40,7 @@ def find_numerals(text: str, language: str | None, *, maybe_plain: bool = False)
     sign = decimal_sign(language)
     powers = _TURKISH_POWERS if is_turkish(language) else _POWERS
     grouping = _GROUPING + (" " if sign == "," else "")
-    for found in re.finditer(_NUMERAL % (grouping, "|".join(powers)), text, re.X | re.I | re.A):
+    for found in re.finditer(_NUMERAL % (grouping, "|".join(powers)), text, re.X | re.I):
         if not found["digits"] or len(found[0]) > MAX_LENGTH:
             continue
         digits = re.sub(f"[{grouping}]", "", found["digits"])
@@ -53,7 +54,9 @@ def find_numerals(text: str, language: str | None, *, maybe_plain: bool = False)
         bare = [Decimal(f"{(found['minus'] and '-') or ''}{r}e{found['exponent'] or 0}") for r in readings]
         values = bare
         if found["scale"] or found["divisor"]:
-            scale = Decimal(10) ** powers.get((found["scale"] or "").lower(), 0) / int(found["divisor"] or 1)
+            scale = Decimal(10) ** powers.get(searchable(found["scale"] or ""), 0) / int(
+                found["divisor"] or 1
+            )
             values = [value * scale for value in bare] + bare
         yield Numeral(found[0], found.start(), values[0], tuple(v for v in values if v != values[0]))
 

@@ -36,6 +36,8 @@ def build_validator(source: str) -> Validator:
         raise ValueError(f"is not a JSON Schema: at {error.json_path}, {shorten(error.message)}") from None
     except Unresolvable as error:
         raise ValueError(f"“{shorten(error.ref)}” is not a part of this schema; nothing is fetched") from None
+    except (TypeError, AttributeError):  # How `referencing` reports a path through a value that has no parts.
+        raise ValueError("has a reference or a part that cannot be followed") from None
     except RecursionError:
         raise ValueError("is nested too deeply, or refers to itself without end") from None
     return validator
@@ -62,7 +64,7 @@ def _prepare(schema: dict[str, Any], draft: Any) -> None:
             if id(target.contents) not in seen:
                 draft.check_schema(target.contents, format_checker=None)
                 waiting.append((target.contents, target.resolver))
-        for child in dialect.subresources_of(part):
+        for child in [*dialect.subresources_of(part), *part.get("dependencies", {}).values()]:
             if isinstance(child, dict):
                 waiting.append((child, resolver.in_subresource(dialect.create_resource(child))))
     if {"patternProperties", "unevaluatedProperties"} <= keywords:

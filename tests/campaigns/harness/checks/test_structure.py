@@ -45,6 +45,8 @@ def test_a_reply_is_held_to_the_schema(score, reply, passed, said):
         ({"items": {"$ref": "#/own/a"}, "own": {"a": {"pattern": "("}}}, "RE2"),
         ({"items": {"$ref": "other.json"}}, "nothing is fetched"),
         ({"items": {"$ref": "#/missing"}}, "not a part"),
+        ({"own": 1, "items": {"$ref": "#/own/a"}}, "cannot be followed"),
+        ({"$schema": ORDER["$schema"], "dependencies": {"a": ["b"], "c": {"pattern": "("}}}, "RE2"),
         ({"$ref": "#"}, "without end"),
         ({"patternProperties": {"a": {}}, "unevaluatedProperties": False}, "unevaluatedProperties"),
     ],
