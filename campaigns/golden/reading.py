@@ -95,7 +95,7 @@ def check_tasks(tasks: Sequence[Task], places: Sequence[str] = ()) -> None:
     if doubled:
         more = f"; and {len(doubled) - 5:,} more ids" if len(doubled) > 5 else ""
         raise Refusal(
-            f"Tasks share an id: {'; '.join(doubled[:5])}{more}. Remove a repeated task, or give it its own id."
+            f"Tasks share an id: {'; '.join(doubled[:5])}{more}. Remove one, or give it its own id."
         )
 
 

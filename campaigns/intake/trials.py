@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from campaigns.golden.task import Task
 from campaigns.harness.results import TrialResult
@@ -8,7 +8,7 @@ from campaigns.harness.results import TrialResult
 class ImportedTrial:
     """One trial read from a results file. Each distinct agent and version becomes a campaign."""
 
-    place: str  # Where it stands in the file, for messages: "row 7".
+    place: str = field(compare=False)  # Where it stands in the file, for messages: "row 7".
     task: Task
     result: TrialResult
     number: int | None = None  # As the source counts; it orders a task's trials and exposes doubles.

@@ -84,7 +84,7 @@ class JsonStream:
     def outline(self, depth: int = 2) -> Any:
         """The next value, with each array of the outer levels cut to its first element."""
         if self.peek() == "{" and depth:
-            return {key: self.outline(depth - 1) for key in self.keys()}  # noqa: SIM118
+            return {key: self.outline(depth - 1) for key in self.keys()}
         if self.peek() != "[":
             return self.value()
         first = []
@@ -103,8 +103,19 @@ class JsonStream:
             for key in self.keys():
                 if key == path[0]:
                     yield from self.items(*path[1:])
-                    return
-                self.outline()
+                else:
+                    self.outline()
+        else:
+            self.outline()
+
+    def lines(self) -> Iterator[Any]:
+        """The values of JSON Lines."""
+        while self.peek():
+            yield self.value()
+
+    def end(self) -> None:
+        if self.peek():
+            raise self._invalid("more follows the end of the data")
 
     def _parse(self) -> Any:
         self.peek()

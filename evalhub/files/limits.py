@@ -1,7 +1,6 @@
 """What a file may hold. Each limit lies above what people really bring."""
 
 import os
-import zipfile
 from typing import IO
 
 from evalhub.errors import Refusal
@@ -32,18 +31,3 @@ def too_large(what: str, limit: int) -> Refusal:
 def starts_with(file: IO[bytes], signature: bytes) -> bool:
     file.seek(0)
     return file.read(len(signature)) == signature
-
-
-def is_archive(file: IO[bytes]) -> bool:
-    return starts_with(file, b"PK\x03\x04")
-
-
-def open_archive(file: IO[bytes], limit: int) -> zipfile.ZipFile:
-    """The declared sizes can be trusted, because `zipfile` never unpacks more than they say."""
-    try:
-        archive = zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError) as error:
-        raise Refusal(f"The file is damaged or cut short ({error}).") from None
-    if sum(member.file_size for member in archive.infolist()) > limit:
-        raise too_large("Unpacked, the file", limit)
-    return archive

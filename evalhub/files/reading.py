@@ -6,11 +6,12 @@ from pathlib import PurePath
 from typing import IO, Any
 
 from evalhub.errors import Refusal
+from evalhub.files.archives import is_archive
 from evalhub.files.cells import name_key
 from evalhub.files.decoding import TextFile, open_text
 from evalhub.files.delimited import read_delimited
 from evalhub.files.json_stream import JsonStream
-from evalhub.files.limits import MAX_FILE_BYTES, MAX_YAML_SIZE, check_size, is_archive, starts_with
+from evalhub.files.limits import MAX_FILE_BYTES, MAX_YAML_SIZE, check_size, starts_with
 from evalhub.files.table import Record, Table
 from evalhub.files.workbook import read_workbook
 from evalhub.files.yaml_text import load_yaml_documents

@@ -10,8 +10,9 @@ from itertools import islice
 from typing import IO, Any
 
 from evalhub.errors import Refusal
+from evalhub.files.archives import Archive
 from evalhub.files.cells import unprotect
-from evalhub.files.limits import MAX_WORKBOOK_BYTES, open_archive
+from evalhub.files.limits import MAX_WORKBOOK_BYTES
 from evalhub.files.table import HEAD_ROWS, Row, Table, find_header, grid_records
 from evalhub.schema import unknown
 from evalhub.text import shorten, storable
@@ -24,7 +25,7 @@ warnings.filterwarnings("ignore", module="openpyxl")
 
 
 def read_workbook(file: IO[bytes], names: Collection[str], sheet: str | None) -> Table:
-    if not any(name.startswith("xl/") for name in open_archive(file, MAX_WORKBOOK_BYTES).namelist()):
+    if not any(name.startswith("xl/") for name in Archive(file, MAX_WORKBOOK_BYTES).names):
         raise Refusal(
             "The file is an archive, but not an xlsx workbook. Unpack it, or save it as xlsx or CSV."
         )

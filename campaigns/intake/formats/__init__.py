@@ -1,0 +1,37 @@
+"""Results files, recognised by their content. A new format is one module and one line in FORMATS."""
+
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
+
+from campaigns.intake.formats import inspect_ai, promptfoo, results_table, tau2_bench, tau_bench
+from campaigns.intake.formats.source import Source
+from campaigns.intake.trials import ImportedTrial
+from evalhub.errors import Refusal
+from evalhub.files.limits import MAX_FILE_BYTES, check_size
+
+
+class Format(NamedTuple):
+    title: str
+    recognises: Callable[[Source], bool]
+    read: Callable[[Source], Iterator[ImportedTrial]]
+
+
+FORMATS = [
+    Format("tau-bench", tau_bench.recognises, tau_bench.read),
+    Format("tau2-bench", tau2_bench.recognises, tau2_bench.read),
+    Format("Inspect AI", inspect_ai.recognises, inspect_ai.read),
+    Format("promptfoo", promptfoo.recognises, promptfoo.read),
+]
+
+
+def read_results(file: IO[bytes], filename: str) -> Iterator[ImportedTrial]:
+    """Stream a file's trials. A Refusal can come after some of them, so store them in one transaction."""
+    check_size(file, MAX_FILE_BYTES)
+    source = Source(file, filename)
+    known = next((format for format in FORMATS if format.recognises(source)), None)
+    trials = known.read(source) if known else results_table.read(source, [format.title for format in FORMATS])
+    first = next(trials, None)
+    if first is None:
+        raise Refusal(f"The {known.title if known else 'results'} file holds no trials.")
+    yield first
+    yield from trials

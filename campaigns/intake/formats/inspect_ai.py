@@ -1,0 +1,156 @@
+"""Inspect AI logs: a .eval archive with a member per sample and epoch, or one JSON object."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from campaigns.golden.task import Task
+from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
+from campaigns.intake.formats.source import Source, reading, total_usage, whole_number
+from campaigns.intake.trials import ImportedTrial
+from evalhub.files.archives import Archive, is_archive
+from evalhub.files.limits import MAX_UNPACKED_BYTES
+from evalhub.text import as_text, load_json
+from evalhub.transcripts.messages import Message, Usage, count_steps
+
+_HEADERS = ("header.json", "_journal/start.json")  # A run that was killed has only the second.
+_VALUES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
+_WORDS = {"C": "Correct", "I": "Incorrect", "P": "Partly correct", "N": "No answer"}
+
+
+def recognises(source: Source) -> bool:
+    if is_archive(source.file):
+        return not set(_HEADERS).isdisjoint(Archive(source.file, MAX_UNPACKED_BYTES).names)
+    return isinstance(source.outline.get("eval"), dict) and "status" in source.outline
+
+
+def read(source: Source) -> Iterator[ImportedTrial]:
+    if is_archive(source.file):
+        archive = Archive(source.file, MAX_UNPACKED_BYTES)
+        header = _member(archive, next(name for name in _HEADERS if name in archive.names))
+        members = (name for name in archive.names if name.startswith("samples/") and name.endswith(".json"))
+        samples = ((f"member {name}", _member(archive, name)) for name in members)
+    else:
+        header = source.outline
+        samples = ((f"sample {position}", sample) for position, sample in source.items("samples"))
+    with reading("the log's header"):
+        model, name = as_text(header["eval"].get("model")), as_text(header["eval"].get("task"))
+    for place, sample in samples:
+        with reading(place):
+            task, result, epoch = _task(sample), _result(sample, model), sample.get("epoch")
+            number = whole_number(epoch, "epoch")
+        yield ImportedTrial(place, task, result, number, model, campaign=name)
+
+
+def _member(archive: Archive, name: str) -> Any:
+    with reading(f"member {name}"):
+        return load_json(archive.read(name))
+
+
+def _task(sample: dict[str, Any]) -> Task:
+    asked, target = sample.get("input") or "", sample.get("target")
+    targets = target if isinstance(target, list) else [target]
+    choices = {"choices": sample["choices"]} if sample.get("choices") else {}
+    return Task(
+        id=as_text(sample["id"]),
+        input=_attached(asked, sample)
+        if isinstance(asked, str)
+        else [_message(one, sample) for one in asked],
+        expected="\n".join(as_text(one).strip() for one in targets),
+        metadata=(sample.get("metadata") or {}) | choices,
+    )
+
+
+def _result(sample: dict[str, Any], model: str) -> TrialResult:
+    messages = [_message(message, sample) for message in sample.get("messages") or []]
+    scores = [score for name, given in (sample.get("scores") or {}).items() for score in _scores(name, given)]
+    outcome, reason = outcome_of(scores), "" if scores else "The sample has no score."
+    if error := sample.get("error"):
+        outcome, reason = Outcome.ERROR, as_text(error.get("message") if isinstance(error, dict) else error)
+        if reason.startswith("CancelledError"):  # The run was stopped, which says nothing about the agent.
+            outcome, reason = Outcome.UNSCORED, "The sample was cancelled."
+    # Other models in a sample are its graders, whose spend is not the agent's.
+    used = [usage for name, usage in (sample.get("model_usage") or {}).items() if name == model]
+    given = len(sample["input"]) if isinstance(sample.get("input"), list) else 0
+    return TrialResult(
+        outcome=outcome,
+        reason=reason,
+        messages=messages,
+        scores=scores,
+        usage=total_usage(_usage(usage) for usage in used),
+        cost=used[0].get("total_cost") if used else None,
+        seconds=sample.get("working_time", sample.get("total_time")),
+        steps=count_steps(messages[given:]) if messages else None,
+    )
+
+
+def _scores(name: str, score: dict[str, Any]) -> Iterator[Score]:
+    value = score["value"]
+    parts = (
+        {f"{name}: {key}": part for key, part in value.items()} if isinstance(value, dict) else {name: value}
+    )
+    answer, explanation = as_text(score.get("answer")), as_text(score.get("explanation"))
+    for title, part in parts.items():
+        passed = _passed(part)
+        reason = [
+            f"{_WORDS.get(as_text(part), f'Score {as_text(part)}')}.",
+            "It is not on a scale from 0 to 1, so it is no verdict." if passed is None else "",
+            answer and f"The answer was “{answer}”.",
+            explanation if explanation != answer else "",
+        ]
+        yield Score(name=title, source="import", passed=passed, reason=" ".join(filter(None, reason)))
+
+
+def _passed(value: Any) -> bool | None:
+    """Only full marks pass."""
+    try:
+        number = float(_VALUES.get(as_text(value).lower(), value))
+    except (TypeError, ValueError):
+        return None
+    return number == 1 if 0 <= number <= 1 else None
+
+
+def _usage(usage: dict[str, Any]) -> Usage:
+    fresh, output = usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
+    read, written = usage.get("input_tokens_cache_read") or 0, usage.get("input_tokens_cache_write") or 0
+    # Providers differ in whether the input includes the cache; the total tells which this one does.
+    apart = (usage.get("total_tokens") or 0) >= fresh + read + written + output
+    return Usage(
+        input_tokens=fresh + read + written if apart else fresh,
+        output_tokens=output,
+        cached_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=usage.get("reasoning_tokens") or 0,
+    )
+
+
+def _message(message: dict[str, Any], sample: dict[str, Any]) -> Message:
+    content = message.get("content") or []
+    texts, thoughts = [], []
+    for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+        if part["type"] == "reasoning":
+            thoughts.append(part.get("summary") if part.get("redacted") else part.get("reasoning"))
+        else:
+            texts.append(part["text"] if part["type"] == "text" else f"[{part['type']}]")
+    if error := message.get("error"):
+        texts.append(error.get("message"))
+    calls = [
+        {"id": call.get("id"), "name": call["function"], "arguments": call.get("arguments")}
+        for call in message.get("tool_calls") or []
+    ]
+    return Message.model_validate(
+        {
+            "role": message["role"],
+            "content": "\n".join(_attached(text, sample) for text in texts if text),
+            "reasoning": "\n".join(_attached(thought, sample) for thought in thoughts if thought),
+            "tool_calls": calls,
+            "tool_call_id": as_text(message.get("tool_call_id")),
+            "name": message.get("function"),
+            "is_error": bool(error),
+        }
+    )
+
+
+def _attached(text: str, sample: dict[str, Any]) -> str:
+    if not text.startswith("attachment://"):
+        return text
+    return (sample.get("attachments") or {}).get(text.removeprefix("attachment://"), text)

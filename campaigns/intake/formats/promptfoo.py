@@ -1,0 +1,127 @@
+"""promptfoo's JSON output. Each provider with each prompt is an agent; a repeated test is a trial."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from campaigns.golden.task import Task
+from campaigns.harness.results import Outcome, Score, TrialResult
+from campaigns.intake.formats.source import Source, reading
+from campaigns.intake.trials import ImportedTrial
+from evalhub.files.cells import cell_json
+from evalhub.text import as_text, digest, shorten
+from evalhub.transcripts.messages import Message, Usage
+
+_CRASHED = 2  # A `failureReason`. `error` alone doesn't tell, as a failed assertion fills it too.
+
+
+def recognises(source: Source) -> bool:
+    results = source.outline.get("results")
+    return isinstance(results, dict) and {"version", "results"} <= results.keys()
+
+
+def read(source: Source) -> Iterator[ImportedTrial]:
+    with reading("the file's “config”"):
+        name = as_text((source.outline.get("config") or {}).get("description"))
+    with reading("the list of prompts"):
+        agents = _agents([column for _, column in source.items("results", "prompts")])
+    for position, row in source.items("results", "results"):
+        place = f"result {position}"
+        with reading(place):
+            agent = agents.get(row.get("promptIdx")) or _unlisted_agent(row)
+            task, result = _task(row), _result(row)
+        yield ImportedTrial(place, task, result, agent=agent, campaign=name)
+
+
+def _agents(columns: list[dict[str, Any]]) -> dict[int, str]:
+    """A name for each column of promptfoo's table, with no more in it than tells it from the others."""
+    prompts = list(dict.fromkeys(as_text(column.get("label")) for column in columns))
+    names, seen = {}, Counter[str]()
+    for index, column in enumerate(columns):
+        name = shorten(as_text(column.get("provider")), 120)
+        if len(prompts) > 1:
+            name += f", {_prompt_name(as_text(column.get('label')))}"
+        seen[name] += 1
+        names[index] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return names
+
+
+def _unlisted_agent(row: dict[str, Any]) -> str:
+    """Files before version 3 have no list of columns."""
+    provider = shorten(as_text(row["provider"].get("label") or row["provider"]["id"]), 120)
+    return f"{provider}, {_prompt_name(as_text(row['prompt'].get('label')))}"
+
+
+def _prompt_name(label: str) -> str:
+    return label if label == shorten(label, 50) else f"{shorten(label, 44)} {digest(label)[:5]}"
+
+
+def _task(row: dict[str, Any]) -> Task:
+    """From the test alone, not the prompt, so that every agent has the same tasks."""
+    test = row.get("testCase") or {}
+    given = test.get("vars") or row.get("vars") or {}
+    # promptfoo's own variables start with an underscore, and differ from one repeat to the next.
+    variables = {key: value for key, value in given.items() if not key.startswith("_")}
+    asked = {key: as_text(value) for key, value in variables.items() if key != "expected"}
+    assertions = [_assertion(one, variables) for one in test.get("assert") or []]
+    title = shorten(as_text(test.get("description")), 80)
+    lines = list(asked.values()) if len(asked) == 1 else [f"{key}: {value}" for key, value in asked.items()]
+    return Task(
+        id=f"{title} {digest([variables, assertions])[: 6 if title else 10]}",
+        input="\n".join(lines) or title,
+        expected="\n".join(assertions),
+        metadata=variables,
+    )
+
+
+def _assertion(assertion: dict[str, Any], variables: dict[str, Any]) -> str:
+    value = as_text(assertion.get("value", assertion.get("threshold")))
+    if value.startswith("{{") and value.endswith("}}"):
+        value = as_text(variables.get(value[2:-2].strip(), value))
+    return f"{assertion['type']}: {value}" if value else assertion["type"]
+
+
+def _result(row: dict[str, Any]) -> TrialResult:
+    response, grading = row.get("response") or {}, row.get("gradingResult") or {}
+    messages = _prompt((row.get("prompt") or {}).get("raw"))
+    if response.get("output") is not None:
+        messages.append(Message(role="assistant", content=as_text(response["output"])))
+    passed, error = row["success"], as_text(row.get("error") or response.get("error"))
+    if row.get("failureReason") == _CRASHED or (error and not passed and not grading):
+        return TrialResult(outcome=Outcome.ERROR, reason=error or "The call failed.", messages=messages)
+    # One score, because weights and thresholds let a test pass with a failed assertion.
+    failed = [as_text(one.get("reason")) for one in grading.get("componentResults") or [] if not one["pass"]]
+    reason = "\n".join(dict.fromkeys([as_text(grading.get("reason")), *failed])).strip()
+    score = Score(name="Assertions", source="import", passed=passed, reason=reason)
+    # A cached reply says how fast and cheap the cache is, not the agent.
+    fresh = not response.get("cached")
+    return TrialResult(
+        outcome=Outcome.PASSED if score.passed else Outcome.FAILED,
+        messages=messages,
+        scores=[score],
+        usage=_usage(response.get("tokenUsage") or {}) if fresh else None,
+        cost=(row.get("cost") or None) if fresh else None,  # 0 where promptfoo knows no price.
+        seconds=row["latencyMs"] / 1000 if fresh and row.get("latencyMs") is not None else None,
+    )
+
+
+def _prompt(raw: Any) -> list[Message]:
+    chat = cell_json(raw)
+    if isinstance(chat, list) and all(isinstance(message, dict) and "role" in message for message in chat):
+        return [Message.model_validate(message) for message in chat]
+    return [Message(role="user", content=as_text(raw))] if raw else []
+
+
+def _usage(tokens: dict[str, Any]) -> Usage | None:
+    if not (tokens.get("prompt") or tokens.get("completion")):
+        return None
+    prompt, completion = tokens.get("prompt") or 0, tokens.get("completion") or 0
+    reasoning = (tokens.get("completionDetails") or {}).get("reasoning") or 0
+    # Some providers count reasoning apart from the completion; the total tells.
+    apart = (tokens.get("total") or 0) >= prompt + completion + reasoning
+    return Usage(
+        input_tokens=prompt,
+        output_tokens=completion + reasoning if apart else completion,
+        cached_tokens=tokens.get("cached") or 0,
+        reasoning_tokens=reasoning,
+    )
