@@ -2,6 +2,7 @@
 
 import types
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from django import forms
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from evalhub.errors import Refusal
 from evalhub.schema import Schema, problems
 from evalhub.text import dump_json, load_json
 
@@ -32,6 +34,14 @@ class Form(forms.Form):
 
     def has_advanced_errors(self) -> bool:
         return any(name in self.errors for name in self.advanced)
+
+    @contextmanager
+    def showing_refusals(self) -> Iterator[None]:
+        """Turns a rule's refusal into this form's error, so that what was typed is kept."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.add_error(None, str(refusal))
 
 
 class CommaList(forms.CharField):

@@ -6,11 +6,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from evalhub.teams.models import AuditEntry, Membership, Team
-from evalhub.text import digest, storable_json
+from evalhub.text import digest, searchable, storable_json
 
 
 def entry_hash(previous_hash: str, number: int, content: dict[str, Any]) -> str:
     return digest([previous_hash, number, content])
+
+
+def _search_text(content: dict[str, Any]) -> str:
+    return searchable(f"{content['actor']} {content['summary']} {content['action']}")
 
 
 @transaction.atomic
@@ -20,13 +24,32 @@ def record(actor: Membership | Team, action: str, summary: str, **details: Any) 
     `summary` completes a sentence that starts with the actor: "started the campaign refunds".
     """
     team, who = (actor, "EvalHub") if isinstance(actor, Team) else (actor.team, actor.user.email)
-    Team.objects.select_for_update(no_key=True).get(pk=team.pk)  # One writer extends the chain at a time.
+    # One writer extends the chain at a time.
+    number = Team.objects.select_for_update(no_key=True).get(pk=team.pk).audit_length + 1
+    Team.objects.filter(pk=team.pk).update(audit_length=number)
     last = AuditEntry.objects.filter(team=team).order_by("number").last()
-    number, previous_hash = (last.number + 1, last.hash) if last else (1, "")
     at = timezone.now().isoformat()
     content = storable_json(
         {"at": at, "actor": who, "action": action, "summary": summary, "details": details}
     )
     return AuditEntry.objects.create(
-        team=team, number=number, content=content, hash=entry_hash(previous_hash, number, content)
+        team=team,
+        number=number,
+        content=content,
+        hash=entry_hash(last.hash if last else "", number, content),
+        search_text=_search_text(content),
     )
+
+
+def verify_chain(team: Team) -> str | None:
+    """The first fault in the team's trail, or None if it is whole."""
+    length = Team.objects.get(pk=team.pk).audit_length
+    number, previous_hash = 1, ""
+    for entry in AuditEntry.objects.filter(team=team).order_by("number").iterator():
+        if entry.number != number:
+            return f"Entry {number:,} has been removed."
+        is_intact = entry.hash == entry_hash(previous_hash, number, entry.content)
+        if not is_intact or entry.search_text != _search_text(entry.content):
+            return f"Entry {number:,} has been changed."
+        number, previous_hash = number + 1, entry.hash
+    return f"Entry {number:,} has been removed." if number <= length else None

@@ -1,5 +1,5 @@
 from enum import Enum
-from typing import ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
@@ -7,6 +7,9 @@ from django_scopes import scopes_disabled
 
 from evalhub.db import JSONText
 from evalhub.teams.scoping import TeamManager
+
+# The user that the command line acts as in embedded mode. Nobody can own an address under .invalid.
+COMMAND_LINE = "command-line@evalhub.invalid"
 
 
 class UserManager(BaseUserManager["User"]):
@@ -24,6 +27,10 @@ class User(AbstractBaseUser):
     def __str__(self) -> str:
         return self.name or self.email
 
+    @property
+    def is_person(self) -> bool:
+        return self.email != COMMAND_LINE
+
     @scopes_disabled()
     def all_memberships(self) -> list["Membership"]:
         return list(Membership.objects.filter(user=self).select_related("team", "user").order_by("id"))
@@ -32,9 +39,14 @@ class User(AbstractBaseUser):
 class Team(models.Model):
     slug = models.SlugField(unique=True)
     name = models.CharField(max_length=200)
+    # Kept apart from the trail, so that an entry removed from its end is missed too.
+    audit_length = models.PositiveIntegerField(default=0)
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return f"/t/{self.slug}/"
 
 
 class TeamOwned(models.Model):
@@ -83,6 +95,15 @@ class Membership(TeamOwned):
         return {ability.name.lower(): self.can(ability) for ability in Ability}
 
 
+class Invitation(TeamOwned):
+    # The link that makes the first admin has neither an address nor an inviter.
+    email = models.EmailField(blank=True)
+    invited_by = models.ForeignKey(Membership, null=True, on_delete=models.CASCADE, related_name="+")
+    roles = JSONText()
+    hashed = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+
 class ApiToken(TeamOwned):
     member = models.ForeignKey(Membership, on_delete=models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=200)
@@ -100,11 +121,28 @@ class Secret(TeamOwned):
         constraints = [models.UniqueConstraint(fields=["team", "name", "origin"], name="one_secret")]
 
 
+def _append_only(*args: Any, **kwargs: Any) -> NoReturn:
+    raise TypeError("Audit entries are only ever added.")
+
+
+class AuditEntries(models.QuerySet["AuditEntry"]):
+    update = delete = _append_only
+
+
 class AuditEntry(TeamOwned):
     number = models.PositiveIntegerField()
     # Everything that the hash covers: time, actor, action and details.
     content = JSONText()
     hash = models.CharField(max_length=64)
+    search_text = models.TextField()
+
+    objects = TeamManager.from_queryset(AuditEntries)()
+    delete = _append_only
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "number"], name="one_audit_chain")]
+
+    def save(self, **options: Any) -> None:  # type: ignore[override]
+        if self.pk:
+            _append_only()
+        super().save(**options)

@@ -54,6 +54,12 @@ def save_secret(member: Membership, name: str, value: str, url: str) -> Secret:
     return secret
 
 
+@transaction.atomic
+def delete_secret(admin: Membership, secret: Secret) -> None:
+    audit.record(admin, "secret.deleted", f"deleted the secret {secret.name} for {secret.origin}")
+    secret.delete()
+
+
 def reveal_secrets(refs: Iterable[SecretRef]) -> dict[SecretRef, str]:
     """The values for outgoing calls. Refuses a secret that is missing or was saved for another origin."""
     values = {}

@@ -2,12 +2,16 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.utils import timezone
 from django_scopes import scopes_disabled
 
 from evalhub.teams import audit
-from evalhub.teams.models import ApiToken, Membership
+from evalhub.teams.models import Ability, ApiToken, Invitation, Membership, Team
+
+INVITATION_DAYS = 7
 
 
 def hash_token(token: str) -> str:
@@ -22,6 +26,30 @@ def issue_token(member: Membership, name: str) -> str:
     ApiToken.objects.create(team=member.team, member=member, name=name, hashed=hash_token(token))
     audit.record(member, "token.issued", f"made the API token “{name}”")
     return token
+
+
+@transaction.atomic
+def revoke_token(member: Membership, token: ApiToken) -> None:
+    if token.member != member and not member.can(Ability.MANAGE):
+        raise PermissionDenied("Only its owner or an admin revokes a token.")
+    audit.record(
+        member, "token.revoked", f"revoked the API token “{token.name}” of {token.member.user.email}"
+    )
+    token.delete()
+
+
+def issue_invitation(team: Team, roles: list[str], email: str = "", admin: Membership | None = None) -> str:
+    """A new invitation's link. As with a token, only its hash is kept."""
+    token = secrets.token_urlsafe(32)
+    Invitation.objects.create(
+        team=team,
+        email=email,
+        invited_by=admin,
+        roles=roles,
+        hashed=hash_token(token),
+        expires_at=timezone.now() + timedelta(days=INVITATION_DAYS),
+    )
+    return f"{settings.PUBLIC_URL}/join/{token}/"
 
 
 @scopes_disabled()

@@ -1,0 +1,90 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.password_validation import validate_password
+from django.utils.html import format_html
+
+from evalhub.forms import Form
+from evalhub.teams.members import ROLE_HELP
+from evalhub.teams.models import User
+
+
+class SignInForm(Form, AuthenticationForm):
+    username = forms.CharField(
+        label="E-mail", widget=forms.EmailInput({"autofocus": True, "autocomplete": "username"})
+    )
+    error_messages = {"invalid_login": "That e-mail and password don't match an account."}
+
+
+class NameForm(Form):
+    name = forms.CharField(
+        label="Your name", max_length=200, widget=forms.TextInput({"autocomplete": "name"})
+    )
+
+
+class PasswordForm(Form):
+    password = forms.CharField(
+        label="New password",
+        help_text="At least 8 characters, and not a common one.",
+        strip=False,
+        validators=[validate_password],
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+
+
+class ChangePasswordForm(PasswordForm):
+    current = forms.CharField(
+        label="Current password",
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "current-password"}),
+    )
+    field_order = ["current"]
+
+    def __init__(self, user: User, *args: Any) -> None:
+        super().__init__(*args)
+        self.user = user
+
+    def clean_current(self) -> None:
+        if not self.user.check_password(self.cleaned_data["current"]):
+            raise forms.ValidationError("This is not your current password.")
+
+
+class SignUpForm(NameForm, PasswordForm):
+    email = forms.EmailField(label="E-mail", widget=forms.EmailInput({"autocomplete": "username"}))
+    field_order = ["email", "name"]
+
+
+class RolesForm(Form):
+    roles = forms.MultipleChoiceField(
+        choices=[
+            (role.value, format_html("<b>{}</b> <small>{}</small>", role.label, line))
+            for role, line in ROLE_HELP.items()
+        ],
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one role."},
+    )
+
+
+class InviteForm(RolesForm):
+    email = forms.EmailField(label="E-mail")
+    field_order = ["email"]
+
+
+class TeamForm(Form):
+    name = forms.CharField(max_length=200)
+    slug = forms.SlugField(
+        label="Short name", max_length=50, help_text="For links: letters, digits and dashes."
+    )
+
+
+class TokenForm(Form):
+    name = forms.CharField(
+        label="What it is for", max_length=200, widget=forms.TextInput({"placeholder": "CI pipeline"})
+    )
+
+
+class SecretForm(Form):
+    name = forms.CharField(help_text="Agents and judges refer to it by this name.")
+    url = forms.CharField(label="Address", help_text="It is only ever sent to this scheme, host and port.")
+    value = forms.CharField(widget=forms.PasswordInput({"autocomplete": "new-password"}))
