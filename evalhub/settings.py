@@ -1,3 +1,5 @@
+import math
+import re
 from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,6 +12,14 @@ from evalhub.datadir import data_dir, generated_key
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
 
+
+def _positive(name: str, default: float) -> float:
+    text = env.str(name, "") or str(default)
+    if not re.fullmatch(r"\d+(\.\d+)?", text, re.ASCII) or not float(text):
+        raise ImproperlyConfigured(f"{name} must be a number above 0, not “{text}”.")
+    return float(text)
+
+
 # The two modes
 
 DATABASE_URL = env.str("DATABASE_URL", "")
@@ -17,9 +27,17 @@ REDIS_URL = env.str("REDIS_URL", "")
 EMBEDDED = not REDIS_URL
 if REDIS_URL and not DATABASE_URL:
     raise ImproperlyConfigured("REDIS_URL is set but DATABASE_URL is not. Server mode needs both.")
+if DATABASE_URL and not re.match(r"(postgres|postgresql|psql|pgsql)://", DATABASE_URL):
+    raise ImproperlyConfigured("DATABASE_URL must look like postgres://USER:PASSWORD@HOST:5432/NAME.")
+if REDIS_URL and not re.match(r"rediss?://", REDIS_URL):
+    raise ImproperlyConfigured("REDIS_URL must look like redis://HOST:6379/0.")
 
 if DATABASE_URL:
-    DATABASES = {"default": env.db_url_config(DATABASE_URL)}
+    try:
+        DATABASES = {"default": env.db_url_config(DATABASE_URL)}
+    except ValueError:  # Its words may quote the password.
+        raise ImproperlyConfigured("DATABASE_URL is not a valid URL. Percent-encode the password.") from None
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
 else:
     DATABASES = {
         "default": {
@@ -44,9 +62,9 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
-WORKER_SLOTS = env.int("EVALHUB_SLOTS", 512)
-LEASE_SECONDS = env.float("EVALHUB_LEASE_SECONDS", 20)
-THROTTLE_PATIENCE_SECONDS = env.float("EVALHUB_THROTTLE_PATIENCE_SECONDS", 300)
+WORKER_SLOTS = math.ceil(_positive("EVALHUB_SLOTS", 512))
+LEASE_SECONDS = _positive("EVALHUB_LEASE_SECONDS", 20)
+THROTTLE_PATIENCE_SECONDS = _positive("EVALHUB_THROTTLE_PATIENCE_SECONDS", 300)
 
 # Keys and addresses
 
@@ -56,9 +74,11 @@ if not SECRET_KEY:
 
 LOOPBACK = ["127.0.0.1", "localhost", "::1"]
 HOST = env.str("EVALHUB_HOST", "127.0.0.1")
-PORT = env.int("EVALHUB_PORT", 8000)
+PORT = int(_positive("EVALHUB_PORT", 8000))
 _shown_host = "localhost" if HOST in ("0.0.0.0", "::") else f"[{HOST}]" if ":" in HOST else HOST
 _given_url = env.str("EVALHUB_PUBLIC_URL", "").rstrip("/")
+if _given_url and not re.fullmatch(r"https?://[^/\s]+", _given_url):
+    raise ImproperlyConfigured("EVALHUB_PUBLIC_URL must look like https://evalhub.example.com, with no path.")
 PUBLIC_URL = _given_url or f"http://{_shown_host}:{PORT}"
 
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", urlsplit(PUBLIC_URL).hostname or ""]

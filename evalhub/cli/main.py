@@ -1,0 +1,30 @@
+"""The `evalhub` command. Django is imported only by the commands that need it."""
+
+import sys
+from typing import Any
+
+import click
+
+from evalhub.cli import operating
+from evalhub.cli.terminal import tell
+from evalhub.errors import Refusal
+
+COULD_NOT_RUN = 2
+
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # As in `evalhub export 7 | head`; click ends quietly.
+        except (Refusal, OSError) as error:
+            tell(f"Error: {error}")
+        except KeyboardInterrupt:
+            tell("Interrupted.")  # Left to click this would exit with 1, which means a failed gate.
+        sys.exit(COULD_NOT_RUN)
+
+
+@click.group(cls=Commands, commands=[*operating.COMMANDS], context_settings={"max_content_width": 110})
+def main() -> None:
+    """EvalHub tells a team whether an AI agent does its job every time."""

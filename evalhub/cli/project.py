@@ -1,0 +1,51 @@
+"""Loading Django for a command, with its start-up faults put in plain words."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from evalhub.cli.locks import lock
+from evalhub.errors import Refusal
+
+MIGRATION_LOCK = 0x6576616C  # Any number that nothing else in the database uses.
+
+
+@contextmanager
+def django_project() -> Iterator[None]:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "evalhub.settings"  # The shell's may be another project's.
+    try:
+        django.setup()
+        yield
+    except (ImproperlyConfigured, CommandError) as error:
+        raise Refusal(str(error).removeprefix("Error: ")) from None
+    except DatabaseError as error:
+        place = "in DATABASE_URL" if os.environ.get("DATABASE_URL") else connection.settings_dict["NAME"]
+        raise Refusal(f"Cannot use the database {place}: {error}") from None
+
+
+def migrate() -> None:
+    """Bring the database up to date. Of several processes that start at once, one does and the rest wait."""
+    with _migration_lock():
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)
+
+
+@contextmanager
+def _migration_lock() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with lock("migrate"):
+            yield
+        return
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        yield
+    finally:
+        connection.close()  # Which releases the lock.

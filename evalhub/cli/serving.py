@@ -1,0 +1,123 @@
+"""The two long-running processes: the web server, which in embedded mode has a worker too, and the worker."""
+
+import errno
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+import waitress
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+
+from evalhub.celery import app
+from evalhub.cli.local import Stack, announce, own_data_folder
+from evalhub.cli.locks import lock
+from evalhub.cli.project import django_project, migrate
+from evalhub.cli.terminal import tell
+from evalhub.errors import Refusal
+
+WEB_THREADS = 8
+# A Celery task only hands a campaign to the engine's event loop, so a few threads serve any number of slots.
+WORKER_OPTIONS = {
+    "pool": "threads",
+    "concurrency": 4,
+    "without_gossip": True,
+    "without_mingle": True,
+    "without_heartbeat": True,
+}
+
+
+def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    has_data_folder = not os.environ.get("DATABASE_URL")
+    # The parts stop in reverse order, so the worker drains while all that it calls still answers.
+    with suppress(KeyboardInterrupt), ExitStack() as parts:
+        if has_data_folder and not parts.enter_context(own_data_folder(temporary)):
+            return
+        listener = parts.enter_context(_listen(host, port))
+        os.environ |= {"EVALHUB_HOST": host, "EVALHUB_PORT": str(listener.getsockname()[1])}
+        parts.enter_context(django_project())
+        migrate()
+        members = import_module("evalhub.teams.members")  # Its models need Django loaded.
+
+        url = _local_url(listener)
+        token = members.local_token() if has_data_folder or demo else ""
+        web = _web_server(listener)
+        parts.callback(web.task_dispatcher.shutdown)  # Lets the requests under way finish.
+        if settings.EMBEDDED:
+            parts.enter_context(_worker_thread())
+        if has_data_folder:
+            parts.enter_context(announce(Stack(url, settings.PUBLIC_URL, token, os.getpid(), temporary)))
+        if not temporary:
+            print(f"EvalHub is at {settings.PUBLIC_URL}", flush=True)
+            if link := members.first_admin_link():
+                print(f"Make the first admin with this link, which works once:\n{link}", flush=True)
+        threading.Thread(target=web.run, name="web", daemon=True).start()
+
+        while not temporary:
+            time.sleep(3600)
+        # The last command stops a temporary stack. This watch is for when that command was killed.
+        with lock("commands", poll=1):
+            parts.close()
+
+
+def work() -> None:
+    with django_project():
+        if settings.EMBEDDED:
+            raise Refusal(
+                "A worker is for server mode: set DATABASE_URL and REDIS_URL. "
+                "Without them, `evalhub serve` works off trials itself."
+            )
+        migrate()
+        os.environ["CELERY_SKIP_CHECKS"] = "1"  # They would load every page's code into a worker.
+        worker = app.Worker(quiet=True, redirect_stdouts=False, **WORKER_OPTIONS)
+        tell(f"The worker is ready, with {settings.WORKER_SLOTS} slots.")
+        worker.start()
+    raise SystemExit(worker.exitcode)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise Refusal(f"Port {port} is in use on {host}. Choose another with --port.") from None
+        raise Refusal(f"Cannot listen on {host}, port {port}: {error}.") from None
+
+
+def _local_url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _web_server(listener: socket.socket) -> Any:
+    return waitress.create_server(
+        get_wsgi_application(),
+        sockets=[listener.dup()],
+        threads=WEB_THREADS,
+        connection_limit=1000,
+        asyncore_use_poll=True,
+        url_scheme=settings.PUBLIC_URL.partition(":")[0],
+        ident="EvalHub",
+    )
+
+
+@contextmanager
+def _worker_thread() -> Iterator[None]:
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    ready = threading.Event()
+    worker = app.WorkController(ready_callback=lambda consumer: ready.set(), **WORKER_OPTIONS)
+    threading.Thread(target=worker.start, name="worker", daemon=True).start()
+    try:
+        if not ready.wait(60):
+            raise Refusal("The worker did not start.")
+        yield
+    finally:
+        worker.stop()
