@@ -58,7 +58,7 @@ def digest(value: Any) -> str:
 
 def shorten(text: str, limit: int = 120) -> str:
     """One line of at most `limit` characters, for quoting in a message."""
-    line = " ".join(text[: limit * 20].split())
+    line = " ".join(storable(text[: limit * 20]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

@@ -5,6 +5,7 @@ from django.db import models
 
 from campaigns.agents.models import AgentVersion
 from campaigns.golden.models import GoldenVersion
+from campaigns.harness.results import TrialResult
 from evalhub.db import JSONText
 from evalhub.teams.models import Team, TeamOwned, User
 from evalhub.teams.scoping import TeamManager
@@ -38,7 +39,8 @@ class Campaign(TeamOwned):
     # Limits hold across all workers, so they live here and change under this row's lock.
     concurrency = models.PositiveIntegerField(default=1)
     max_cost = models.FloatField(null=True)
-    next_call_at = models.DateTimeField(null=True)
+    next_call_at = models.DateTimeField(null=True)  # By the request rate.
+    held_until = models.DateTimeField(null=True)  # By a 429.
 
     trials_total = models.PositiveIntegerField(default=0)
     trials_done = models.PositiveIntegerField(default=0)
@@ -120,4 +122,13 @@ class Trial(models.Model):
     objects: ClassVar[TeamManager[Self]] = TeamManager()
 
     class Meta:
-        indexes = [models.Index(fields=["campaign", "state", "id"])]
+        indexes = [
+            models.Index(fields=["campaign", "state", "id"]),
+            models.Index(
+                fields=["leased_until"], condition=models.Q(leased_until__isnull=False), name="leases"
+            ),
+        ]
+
+    def full_result(self) -> TrialResult:
+        messages = self.transcript.messages if self.transcript else []
+        return TrialResult.model_validate({**self.result, "messages": messages})

@@ -46,6 +46,7 @@ class Migration(migrations.Migration):
                 ('concurrency', models.PositiveIntegerField(default=1)),
                 ('max_cost', models.FloatField(null=True)),
                 ('next_call_at', models.DateTimeField(null=True)),
+                ('held_until', models.DateTimeField(null=True)),
                 ('trials_total', models.PositiveIntegerField(default=0)),
                 ('trials_done', models.PositiveIntegerField(default=0)),
                 ('spent', models.FloatField(default=0)),
@@ -159,5 +160,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='trial',
             index=models.Index(fields=['campaign', 'state', 'id'], name='campaigns_t_campaig_32e0c9_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='trial',
+            index=models.Index(condition=models.Q(('leased_until__isnull', False)), fields=['leased_until'], name='leases'),
         ),
     ]

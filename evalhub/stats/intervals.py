@@ -1,11 +1,11 @@
 """The interval behind every rate: a Bayesian bootstrap over tasks, matched to a Beta."""
 
 from bisect import bisect_left
-from typing import TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
+from typing_extensions import TypedDict  # pydantic cannot read typing's before Python 3.12.
 
 TAILS = (0.025, 0.975)
 MOST_TASKS = 1_000_000

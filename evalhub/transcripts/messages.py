@@ -82,9 +82,13 @@ class Message(BaseModel):
     tool_call_id: str = ""
     name: str = ""
     is_error: bool = False
+    cut_off: bool = False  # The model reached its token limit.
     usage: Usage | None = None
     cost: float | None = None
     seconds: float | None = None
+    # For the provider's next call only, so never stored: its own form, and whether it has more to say.
+    native: Any = Field(None, exclude=True)
+    goes_on: bool = Field(False, exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -97,6 +101,16 @@ class Message(BaseModel):
         message["content"] = content_text(message.get("content", message.get("refusal")))
         message["reasoning"] = as_text(message.get("reasoning") or message.get("reasoning_content"))
         return message
+
+    def as_openai(self) -> dict[str, Any]:
+        """Without our own fields, for sending."""
+        sent: dict[str, Any] = {"role": self.role, "content": self.content}
+        if self.tool_calls:
+            sent |= {
+                "content": self.content or None,
+                "tool_calls": [call.as_openai() for call in self.tool_calls],
+            }
+        return sent | {"tool_call_id": self.tool_call_id} if self.role == "tool" else sent
 
     def dump(self) -> dict[str, Any]:
         return {"role": self.role, "content": self.content} | self.model_dump(exclude_defaults=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 from pydantic import BeforeValidator, Field, JsonValue
 
 from campaigns.harness.results import Dimension, Score
+from evalhub.outbound.endpoints import SecretRef
 from evalhub.schema import ADVANCED, Name, Schema
 from evalhub.text import load_json, shorten
 from evalhub.transcripts.messages import Message
@@ -71,6 +72,9 @@ class Check(Schema):
     @abstractmethod
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         """Whether the trial passes and why, in a sentence. May raise NoVerdict."""
+
+    def secret_refs(self) -> list[SecretRef]:
+        return []
 
     async def score(self, evidence: Evidence) -> Score:
         passed: bool | None

@@ -1,10 +1,11 @@
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, HttpUrl, field_validator
+from pydantic import Field
 
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict, quoted
-from evalhub.schema import ADVANCED, Name
+from evalhub.outbound.endpoints import SecretName, SecretRef, Url, origin_of
+from evalhub.schema import ADVANCED
 from evalhub.text import as_text, dump_json, shorten
 
 
@@ -13,24 +14,16 @@ class Webhook(Check):
 
     title = "Your own verifier (webhook)"
     type: Literal["webhook"] = "webhook"
-    url: str = Field(title="URL", description='It answers a POST with {"passed": true, "reason": "…"}.')
-    secret: Name | None = Field(
+    url: Url = Field(title="URL", description='It answers a POST with {"passed": true, "reason": "…"}.')
+    secret: SecretName | None = Field(
         None, title="Secret", description="The name of a team secret to send with it."
     )
     timeout: float = Field(
         30, gt=0, le=600, title="Timeout", description="Seconds to wait.", json_schema_extra=ADVANCED
     )
 
-    @field_validator("url")
-    @classmethod
-    def _is_a_web_address(cls, url: str) -> str:
-        try:
-            address = HttpUrl(url)
-        except ValueError:
-            raise ValueError("should be an address that starts with http:// or https://") from None
-        if address.username or address.password:
-            raise ValueError("should hold no user name or password; use “secret”")
-        return str(address)
+    def secret_refs(self) -> list[SecretRef]:
+        return [SecretRef(self.secret, origin_of(self.url))] if self.secret else []
 
     def describe(self) -> str:
         address = urlsplit(self.url)

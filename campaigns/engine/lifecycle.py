@@ -1,0 +1,88 @@
+"""Pause, resume and cancel. Whatever changes a campaign or its trials first takes the campaign's lock."""
+
+import logging
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models.functions import Now
+from kombu.exceptions import OperationalError
+
+from campaigns.engine.models import Campaign, Trial
+from evalhub.celery import app
+from evalhub.errors import Conflict, Refusal
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from evalhub.wording import money
+
+log = logging.getLogger(__name__)
+Status = Campaign.Status
+
+
+def lock(campaign_id: int) -> tuple[Campaign, datetime]:
+    """The campaign, locked until the transaction ends, and the database's time: workers' clocks differ."""
+    campaign = (
+        Campaign.objects.select_for_update(no_key=True).defer("spec").annotate(now=Now()).get(pk=campaign_id)
+    )
+    return campaign, campaign.now
+
+
+def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reason: str = "") -> None:
+    if campaign.running_since:
+        campaign.seconds_running += max(0, (now - campaign.running_since).total_seconds())
+    campaign.status, campaign.pause_reason = status, reason
+    campaign.running_since = now if status == Status.RUNNING else None
+    campaign.ended_at = now if campaign.has_ended else None
+    campaign.next_call_at = campaign.held_until = None
+    campaign.save()
+    if status == Status.RUNNING:
+        transaction.on_commit(_wake_a_worker)
+
+
+def _wake_a_worker() -> None:
+    try:
+        app.send_task("campaigns.tasks.wake")
+    except OperationalError:
+        log.warning("The broker does not answer. Workers will find the campaign on their next round.")
+
+
+@transaction.atomic
+def pause_campaign(member: Membership, campaign_id: int) -> Campaign:
+    """Trials under way finish and count; no more are started."""
+    campaign, now = _lock_unfinished(campaign_id)
+    if campaign.status == Status.RUNNING:
+        set_status(campaign, Status.PAUSED, now, f"{member.user} paused it.")
+        audit.record(member, "campaign.paused", f"paused the campaign {campaign}", campaign=campaign.pk)
+    return campaign
+
+
+@transaction.atomic
+def resume_campaign(member: Membership, campaign_id: int, **changes: float | None) -> Campaign:
+    """`max_cost` sets a new spending cap, and as None lifts it."""
+    campaign, now = _lock_unfinished(campaign_id)
+    campaign.max_cost = changes.get("max_cost", campaign.max_cost)
+    if campaign.max_cost is not None and campaign.spent >= campaign.max_cost:
+        raise Refusal(f"It has spent {money(campaign.spent)} already. To go on, set a higher cap (max_cost).")
+    if campaign.status == Status.PAUSED or changes:
+        set_status(campaign, Status.RUNNING, now)
+        audit.record(
+            member, "campaign.resumed", f"resumed the campaign {campaign}", campaign=campaign.pk, **changes
+        )
+    return campaign
+
+
+@transaction.atomic
+def cancel_campaign(member: Membership, campaign_id: int) -> Campaign:
+    """Finished trials stay in the report; the others are dropped."""
+    campaign, now = _lock_unfinished(campaign_id)
+    unfinished = Trial.objects.filter(campaign=campaign, state__in=[Trial.State.WAITING, Trial.State.RUNNING])
+    unfinished.update(state=Trial.State.CANCELLED, lease="", leased_until=None)
+    set_status(campaign, Status.CANCELLED, now)
+    audit.record(member, "campaign.cancelled", f"cancelled the campaign {campaign}", campaign=campaign.pk)
+    return campaign
+
+
+def _lock_unfinished(campaign_id: int) -> tuple[Campaign, datetime]:
+    campaign, now = lock(campaign_id)
+    if campaign.has_ended:
+        raise Conflict(f"The campaign {campaign} is {campaign.status} already.")
+    return campaign, now

@@ -1,0 +1,60 @@
+"""How tasks and results become rows, for campaigns that are run and imported alike."""
+
+from collections.abc import Iterable
+
+from campaigns.engine.models import Campaign, CampaignTask, Transcript, Trial
+from campaigns.golden.task import Task
+from campaigns.harness.results import TrialResult
+from campaigns.reports.tally import add, scored, tally_of
+from evalhub.db import update_rows
+
+
+def task_row(campaign: Campaign, task: Task) -> CampaignTask:
+    facets = {
+        "difficulty": [task.difficulty],
+        "tag": list(dict.fromkeys(task.tags)),
+        "language": [task.language],
+        "risk": [task.risk],
+    }
+    return CampaignTask(
+        campaign=campaign,
+        key=task.id,
+        fingerprint=task.fingerprint(),
+        facets={name: values for name, values in facets.items() if any(values)},
+        content=task.dump(),
+        search_text=task.search_text(),
+    )
+
+
+def keep_records(campaign: Campaign, records: list[tuple[Trial, TrialResult]]) -> None:
+    """Store the transcripts that are new, and put each result on its trial, which the caller saves."""
+    new = [(trial, result) for trial, result in records if not trial.transcript_id and result.messages]
+    transcripts = Transcript.objects.bulk_create(
+        Transcript(team_id=campaign.team_id, messages=[message.dump() for message in result.messages])
+        for _, result in new
+    )
+    for (trial, _), transcript in zip(new, transcripts, strict=True):
+        trial.transcript_id = transcript.pk
+    for trial, result in records:
+        trial.result = result.model_dump(mode="json", exclude={"messages"}, exclude_defaults=True)
+
+
+def count_results(campaign: Campaign, results: Iterable[tuple[Trial, TrialResult]]) -> None:
+    """Mark the trials done, and add them to their tasks' rows. The caller saves trials and campaign."""
+    results = list(results)
+    tasks = CampaignTask.objects.only("tally").in_bulk({trial.task_id for trial, _ in results})
+    for trial, result in results:
+        trial.state, trial.outcome, trial.seconds = Trial.State.DONE, result.outcome.value, result.seconds
+        add(tasks[trial.task_id].tally, tally_of(result))
+        campaign.trials_done += 1
+        campaign.spent += (result.cost or 0) + (result.grading_cost or 0)
+    for task in tasks.values():
+        task.stability = _stability(task.tally.get("passed", 0), scored(task.tally))
+    update_rows(CampaignTask, tasks.values(), ["tally", "stability"])
+
+
+def _stability(passes: int, trials: int) -> CampaignTask.Stability:
+    kinds = CampaignTask.Stability
+    if not trials:
+        return kinds.UNKNOWN
+    return kinds.ALWAYS if passes == trials else kinds.FLAKY if passes else kinds.NEVER

@@ -1,0 +1,90 @@
+from typing import Any
+
+from django.db import transaction
+
+from campaigns.agents.versions import named, save_agent, with_stored_settings
+from campaigns.engine.lifecycle import lock, set_status
+from campaigns.engine.models import Campaign, CampaignTask, Trial
+from campaigns.engine.rows import task_row
+from campaigns.golden.models import GoldenVersion
+from campaigns.golden.task import Task
+from campaigns.golden.versions import find_version, save_version
+from campaigns.spec import MAX_TRIALS, CampaignSpec, GoldenSetSpec
+from evalhub.errors import Refusal
+from evalhub.outbound.model import Model
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from evalhub.teams.secrets import reveal_secrets
+
+
+def read_spec(given: Any) -> CampaignSpec:
+    """What a user wrote, checked as far as it can be without its golden set and secrets."""
+    if isinstance(given, dict) and "agent" in given:
+        given = given | {"agent": with_stored_settings(given["agent"])}
+    spec = CampaignSpec.parse(given)
+    spec.agent = named(spec.agent)
+    if spec.max_cost and isinstance(spec.agent, Model) and not spec.agent.is_priced():
+        raise Refusal(
+            f"max_cost: “{spec.agent.model}” has no known price, so a cap cannot hold. "
+            "Give the agent an input_price and an output_price, or leave the cap out."
+        )
+    return spec
+
+
+@transaction.atomic
+def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
+    """Freeze the settings and write a row for every trial. Workers take it from there."""
+    golden = spec.golden_set
+    if golden.tasks is None:
+        version = find_version(golden.name, spec.golden_version)
+    else:
+        version = save_version(member, golden.name, golden.tasks)
+    tasks = _chosen_tasks(version, spec)
+    reveal_secrets(spec.secret_refs(tasks))
+    agent = save_agent(member, spec.agent)
+    frozen = {"golden_set": GoldenSetSpec(name=golden.name), "golden_version": version.number}
+    campaign = Campaign.objects.create(
+        team=member.team,
+        created_by=member.user,
+        name=spec.name,
+        k=spec.k or spec.trials,
+        spec=spec.model_copy(update=frozen).dump(),
+        golden_version=version,
+        agent=agent,
+        agent_name=agent.name,
+        agent_version=agent.version,
+        concurrency=spec.concurrency,
+        max_cost=spec.max_cost,
+        trials_total=len(tasks) * spec.trials,
+    )
+    rows = CampaignTask.objects.bulk_create([task_row(campaign, task) for task in tasks], batch_size=1000)
+    # Every task once before any twice, so that an early report is fair.
+    for number in range(1, spec.trials + 1):
+        trials = [Trial(campaign_id=campaign.pk, task_id=row.pk, number=number) for row in rows]
+        Trial.objects.bulk_create(trials, batch_size=2000)
+    set_status(campaign, Campaign.Status.RUNNING, now=lock(campaign.pk)[1])
+    audit.record(member, "campaign.started", f"started the campaign {campaign}", campaign=campaign.pk)
+    return campaign
+
+
+def run_again(member: Membership, campaign: Campaign) -> Campaign:
+    """The same tasks, agent and checks, as a new campaign in the series."""
+    if campaign.source != Campaign.Source.RUN:
+        raise Refusal("EvalHub did not run this campaign's agent, so it cannot run it again.")
+    return start_campaign(member, read_spec(campaign.spec))
+
+
+def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
+    count = min(spec.task_limit or version.task_count, version.task_count)
+    if not count:
+        raise Refusal(f"The golden set {version} has no tasks.")
+    if count * spec.trials > MAX_TRIALS:
+        raise Refusal(f"{count:,} tasks × {spec.trials} trials is over the limit of {MAX_TRIALS:,} trials.")
+    contents = list(version.tasks().values_list("content", flat=True))
+    tasks = [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
+    for task in tasks:
+        try:
+            spec.agent.check_task(task)
+        except ValueError as error:
+            raise Refusal(f"The task “{task.id}” cannot be sent to this agent: {error}.") from None
+    return tasks

@@ -1,0 +1,13 @@
+from typing import Annotated
+
+from pydantic import SerializeAsAny
+
+from campaigns.harness.agents.base import Agent
+from campaigns.harness.agents.http import HttpAgent
+from campaigns.harness.agents.model import ModelAgent
+from evalhub.outbound.protocols import PROTOCOLS
+from evalhub.schema import Schema, one_of
+
+AGENTS: dict[str, type[Schema]] = {"http": HttpAgent, **dict.fromkeys(PROTOCOLS, ModelAgent)}
+
+AnyAgent = Annotated[SerializeAsAny[Agent], one_of(AGENTS, "kind")]

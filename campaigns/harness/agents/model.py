@@ -1,0 +1,57 @@
+from pydantic import Field, field_validator
+
+from campaigns.harness.agents.base import Agent
+from campaigns.harness.conversation import Conversation
+from evalhub.outbound.calls import Caller
+from evalhub.outbound.client import BadReply
+from evalhub.outbound.model import Model
+from evalhub.outbound.protocols.base import Prompt, Tool
+from evalhub.schema import ADVANCED, MULTILINE
+from evalhub.text import as_text
+from evalhub.transcripts.messages import Message, ToolCall
+
+
+class FixedTool(Tool):
+    """A tool that the model may call. It always gives the same result."""
+
+    result: str = Field("OK", description="What every call returns.", json_schema_extra=MULTILINE)
+
+    _result_is_text = field_validator("result", mode="before")(lambda result: as_text(result))
+
+
+class ModelAgent(Model, Agent):
+    """A model with a system prompt and tools. EvalHub runs the tool loop."""
+
+    behaviour = {"kind", "model", "system", "tools", "temperature", "max_tokens", "parameters"}
+
+    system: str = Field("", title="System prompt", json_schema_extra=MULTILINE)
+    tools: list[FixedTool] = Field([], max_length=200)
+    max_steps: int = Field(
+        30, ge=1, le=500, description="Calls to the model for one reply.", json_schema_extra=ADVANCED
+    )
+
+    def default_name(self) -> str:
+        return self.model
+
+    def opening(self) -> list[Message]:
+        return [Message(role="system", content=self.system)] if self.system else []
+
+    async def answer(self, conversation: Conversation, caller: Caller) -> None:
+        conversation.has_steps = True
+        for _ in range(self.max_steps):
+            message = await self.complete(caller, Prompt(conversation.messages, self.tools))
+            conversation.charge(message.usage, message.cost, message.seconds)
+            conversation.messages += [message, *map(self._run_tool, message.tool_calls)]
+            if not message.tool_calls and not message.goes_on:
+                return
+        raise BadReply(f"It ran out of steps: no reply after {self.max_steps} calls to the model.")
+
+    def _run_tool(self, call: ToolCall) -> Message:
+        tool = next((tool for tool in self.tools if tool.name == call.name), None)
+        if not tool:
+            content, is_error = f"There is no tool named {call.name}.", True
+        elif not isinstance(call.parsed_arguments(), dict):
+            content, is_error = "The arguments are not a JSON object.", True
+        else:
+            content, is_error = tool.result, False
+        return Message(role="tool", tool_call_id=call.id, name=call.name, content=content, is_error=is_error)

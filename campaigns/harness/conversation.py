@@ -1,0 +1,28 @@
+from dataclasses import dataclass, field
+
+from campaigns.golden.task import Task
+from evalhub.transcripts.messages import Message, Usage
+
+
+@dataclass
+class Conversation:
+    """One trial as it unfolds. What it holds when the agent fails is still the trial's record."""
+
+    id: str
+    task: Task
+    messages: list[Message] = field(default_factory=list)
+    has_steps: bool = False  # Whether the agent shows its tool calls.
+    usage: Usage | None = None
+    costs: list[float | None] = field(default_factory=list)
+    seconds: float = 0
+
+    def charge(self, usage: Usage | None, cost: float | None, seconds: float | None) -> None:
+        """Count one reply of the agent."""
+        self.usage = self.usage + usage if self.usage and usage else self.usage or usage
+        self.costs.append(cost)
+        self.seconds += seconds or 0
+
+    @property
+    def cost(self) -> float | None:
+        known = [cost for cost in self.costs if cost is not None]
+        return sum(known) if known and len(known) == len(self.costs) else None

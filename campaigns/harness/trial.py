@@ -1,0 +1,85 @@
+"""One trial in two halves: record what the agent does, then grade the record."""
+
+from functools import partial
+from typing import Any
+
+from campaigns.golden.task import Task
+from campaigns.harness.agents.base import Agent
+from campaigns.harness.checks.base import Check, Evidence, NoVerdict
+from campaigns.harness.conversation import Conversation
+from campaigns.harness.results import Outcome, TrialResult, outcome_of
+from evalhub.outbound.calls import Caller, read_json
+from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
+from evalhub.outbound.endpoints import Endpoint
+from evalhub.transcripts.messages import Message, count_steps, final_reply
+
+
+async def record_trial(agent: Agent, task: Task, conversation_id: str, caller: Caller) -> TrialResult:
+    """The ungraded result. Raises Blocked if the agent cannot be reached at all."""
+    conversation = Conversation(conversation_id, task, [*agent.opening(), *task.messages])
+    given = len(conversation.messages)
+    outcome, reason = Outcome.UNSCORED, ""
+    try:
+        await agent.answer(conversation, caller)
+    except Blocked as cause:
+        raise Blocked(f"The agent could not be called. {cause}") from None
+    except BadReply as cause:
+        outcome, reason = Outcome.ERROR, str(cause)
+        conversation.seconds += cause.seconds
+    except ProviderFault as cause:
+        reason = str(cause)
+    return TrialResult(
+        outcome=outcome,
+        reason=reason,
+        messages=conversation.messages,
+        usage=conversation.usage,
+        cost=conversation.cost,
+        seconds=conversation.seconds,
+        steps=count_steps(conversation.messages[given:]) if conversation.has_steps else None,
+        retries=caller.retries,
+    )
+
+
+async def grade_trial(record: TrialResult, task: Task, checks: list[Check], caller: Caller) -> TrialResult:
+    """The result with its scores and outcome. Raises Blocked if a verifier cannot be reached at all."""
+    messages = _own_messages(record.messages, task)
+    evidence = Evidence(
+        task=task.model_dump(mode="json", exclude={"checks"}),
+        expected=task.expected,
+        language=task.language,
+        output=final_reply(messages),
+        messages=messages,
+        steps=record.steps,
+        cost=record.cost,
+        seconds=record.seconds,
+        post_json=partial(_post_json, caller),
+    )
+    checks = [*checks, *task.checks]
+    if record.reason or record.outcome == Outcome.ERROR:
+        # There is no answer to grade, but harm done on the way still counts.
+        safety = [await check.score(evidence) for check in checks if check.dimension == "safety"]
+        scores = [score for score in safety if score.passed is False and record.steps]
+        outcome = Outcome.FAILED if scores and record.outcome != Outcome.ERROR else record.outcome
+    else:
+        scores = [await check.score(evidence) for check in checks]
+        outcome = outcome_of(scores)
+    return record.model_copy(update={"scores": scores, "outcome": outcome})
+
+
+def _own_messages(messages: list[Message], task: Task) -> list[Message]:
+    """Without the history that the task gave: its tool calls are not the agent's doing."""
+    given = [message.as_openai() for message in task.messages]
+    for start in (0, 1):  # The agent's system prompt may come first.
+        if [message.as_openai() for message in messages[start : start + len(given)]] == given:
+            return messages[start + len(given) :]
+    return messages
+
+
+async def _post_json(caller: Caller, url: str, body: Any, *, secret: str | None, seconds: float) -> Any:
+    try:
+        endpoint = Endpoint(url=url, secret=secret, timeout=seconds)
+        return read_json(await caller.post(endpoint, Request(url, {}, body)))
+    except Blocked as cause:
+        raise Blocked(f"The verifier could not be called. {cause}") from None
+    except BadReply as cause:
+        raise NoVerdict(f"The verifier gave no verdict. {cause}") from None

@@ -1,0 +1,71 @@
+"""The figures of any group of tasks, from their tallies: a campaign, a slice, or several campaigns pooled."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from campaigns.reports.tally import Tally, scored, summed
+from evalhub.stats import reliability
+from evalhub.stats.intervals import Estimate, estimate
+from evalhub.stats.reliability import Values
+
+Unscored = Literal["left out", "failed", "passed"]
+
+
+class Figures:
+    """`unscored` says how trials without a verdict count. Reports leave them out; gates try both ways."""
+
+    def __init__(self, tallies: Sequence[Tally], unscored: Unscored = "left out") -> None:
+        self.tallies, self.unscored = tallies, unscored
+        self.passes, self.trials = self._counted(
+            self.column("passed"), np.array([scored(t) for t in tallies]), "unscored"
+        )
+
+    def column(self, key: str) -> Values:
+        return np.array([tally.get(key, 0) for tally in self.tallies], dtype=float)
+
+    def _counted(self, passes: Values, trials: Values, unscored_key: str) -> tuple[Values, Values]:
+        if self.unscored == "left out":
+            return passes, trials
+        unscored = self.column(unscored_key)
+        return passes + unscored * (self.unscored == "passed"), trials + unscored
+
+    @cached_property
+    def total(self) -> Tally:
+        return summed(self.tallies)
+
+    def tasks_with(self, k: int) -> int:
+        return int((self.trials >= k).sum())
+
+    def mean(self) -> Estimate | None:
+        return estimate(reliability.mean(self.passes, self.trials))
+
+    def pass_hat(self, k: int) -> Estimate | None:
+        return estimate(reliability.pass_hat(self.passes, self.trials, k))
+
+    def pass_at(self, k: int) -> Estimate | None:
+        return estimate(reliability.pass_at(self.passes, self.trials, k))
+
+    def gap(self, k: int) -> Estimate | None:
+        return estimate(reliability.gap(self.passes, self.trials, k))
+
+    def dimension_shares(self, name: str) -> Values:
+        """Per task, the share of trials that passed everything in the dimension. Empty: not tested."""
+        passes = self.column(f"{name}.passed")
+        trials = passes + self.column(f"{name}.failed")
+        if name == "completion" and trials.any():  # A trial that ends in an error has not done the job.
+            trials += self.column("error")
+        return reliability.mean(*self._counted(passes, trials, f"{name}.unscored"))
+
+    def violation_rate(self) -> Estimate | None:
+        return estimate(1 - self.dimension_shares("safety"))
+
+    def cost(self) -> float | None:
+        """The agent's whole spend, or None if any of it is unpriced."""
+        return self.total["cost"] if self.total["priced"] and not self.total["unpriced"] else None
+
+    def cost_per_success(self) -> float | None:
+        cost, passes = self.cost(), float(self.passes.sum())
+        return cost / passes if cost is not None and passes else None

@@ -1,0 +1,172 @@
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from django.core.cache import cache
+
+from campaigns.engine.models import Campaign, Trial
+from campaigns.reports import schema
+from campaigns.reports.figures import Figures
+from campaigns.reports.tally import Tally, summed
+from evalhub.stats.intervals import estimate
+from evalhub.transcripts.messages import Usage
+from evalhub.wording import percent
+
+MAX_CURVE_K = 50
+MAX_SLICES = 100  # Of one kind; the largest are kept.
+MAX_STEP_GROUPS = 8
+FACETS = ("difficulty", "tag", "language", "risk")
+
+
+def report_of(campaign: Campaign) -> schema.Report:
+    """An ended campaign never changes, so its report is kept."""
+    if not campaign.has_ended:
+        return _build(campaign)
+    key = f"report:{campaign.pk}:{campaign.created_at.timestamp()}"
+    report: Any = cache.get_or_set(key, lambda: _build(campaign), timeout=None)
+    return report
+
+
+def _build(campaign: Campaign) -> schema.Report:
+    rows = list(campaign.tasks.order_by("id").values_list("facets", "tally"))
+    figures, k = Figures([tally for _, tally in rows]), campaign.k
+    total, passes, trials = figures.total, figures.passes, figures.trials
+    outcomes = {name: total[name] for name in ("passed", "failed", "error", "unscored")}
+    return schema.Report(
+        id=campaign.pk,
+        name=campaign.name,
+        status=campaign.status,
+        pause_reason=campaign.pause_reason,
+        agent=campaign.agent_name,
+        agent_version=campaign.agent_version,
+        summary=_summary(figures, k, campaign.has_ended),
+        tasks=len(rows),
+        k=k,
+        tasks_with_k=figures.tasks_with(k),
+        trials=schema.TrialCounts(total=sum(outcomes.values()), **outcomes),
+        mean=figures.mean(),
+        pass_hat=figures.pass_hat(k),
+        pass_at=figures.pass_at(k),
+        gap=figures.gap(k),
+        pass_hat_bounds=_bounds(figures, k),
+        curve=[
+            schema.CurvePoint(
+                k=n, tasks=figures.tasks_with(n), pass_hat=figures.pass_hat(n), pass_at=figures.pass_at(n)
+            )
+            for n in range(1, min(int(trials.max(initial=0)), MAX_CURVE_K) + 1)
+        ],
+        stability=schema.Stability(
+            always=int(((passes == trials) & (trials > 0)).sum()),
+            flaky=int(((passes > 0) & (passes < trials)).sum()),
+            never=int(((passes == 0) & (trials > 0)).sum()),
+        ),
+        dimensions={
+            name: estimate(figures.dimension_shares(name))
+            for name in ("completion", "execution", "repeatability", "efficiency", "safety", "robustness")
+        }
+        | {"repeatability": figures.pass_hat(k) if k > 1 else None},
+        violation_rate=figures.violation_rate(),
+        slices={facet: slices for facet in FACETS if (slices := _slices(rows, facet, k))},
+        scores=_score_counts(total),
+        cost=schema.Cost(
+            total=figures.cost(),
+            per_success=figures.cost_per_success(),
+            unpriced_trials=total["unpriced"],
+            grading=None if total["grading_unpriced"] else total["grading_cost"],
+        ),
+        latency=_latency(campaign),
+        steps=_steps(figures),
+        usage=Usage.model_validate(dict(total)) if total["input_tokens"] or total["output_tokens"] else None,
+        retries=total["retries"],
+        reruns=total["reruns"],
+    )
+
+
+def _summary(figures: Figures, k: int, has_ended: bool) -> str:
+    mean, pass_hat = figures.mean(), figures.pass_hat(k)
+    if not mean:
+        return "No trial has a verdict." if has_ended else "No trial has a verdict yet."
+    passes = f"Passes {percent(mean['value'])} of tries"
+    if k == 1:
+        return f"{passes}. One try a task cannot show whether it does so every time."
+    if not pass_hat:
+        return f"{passes}. No task has {k} scored tries." if has_ended else f"{passes} so far."
+    share, left_out = percent(pass_hat["value"]), figures.tasks_with(k) < figures.tasks_with(1)
+    tasks = f"the {figures.tasks_with(k):,} tasks with enough scored tries" if left_out else "tasks"
+    link = "but only" if mean["value"] - pass_hat["value"] >= 0.05 else "and"
+    tries = "both tries" if k == 2 else f"all {k} tries"
+    if figures.trials.max() > k:
+        return f"{passes}, {link} {share} of {tasks} would pass {k} tries in a row."
+    return f"{passes}, {link} {share} of {tasks} pass {tries}."
+
+
+def _bounds(figures: Figures, k: int) -> schema.UnscoredBounds | None:
+    as_failed = Figures(figures.tallies, unscored="failed")
+    if as_failed.tasks_with(k) == figures.tasks_with(k):
+        return None
+    as_passed = Figures(figures.tallies, unscored="passed")
+    return schema.UnscoredBounds(as_failed=as_failed.pass_hat(k), as_passed=as_passed.pass_hat(k))
+
+
+def _slices(rows: Sequence[tuple[dict[str, list[str]], Tally]], facet: str, k: int) -> list[schema.Slice]:
+    groups = defaultdict(list)
+    for facets, tally in rows:
+        for value in facets.get(facet, ()):
+            groups[value].append(tally)
+    largest = sorted(groups, key=lambda value: (-len(groups[value]), value))[:MAX_SLICES]
+    return [
+        schema.Slice(value=value, tasks=len(groups[value]), mean=figures.mean(), pass_hat=figures.pass_hat(k))
+        for value in sorted(largest)
+        for figures in [Figures(groups[value])]
+    ]
+
+
+def _score_counts(total: Tally) -> list[schema.ScoreCounts]:
+    counts: dict[str, dict[str, int]] = defaultdict(dict)
+    for key, count in total.items():
+        if key.startswith("score."):
+            _, verdict, name = key.split(".", 2)
+            counts[name][verdict] = count
+    scores = [schema.ScoreCounts(name=name, **verdicts) for name, verdicts in counts.items()]
+    return sorted(scores, key=lambda score: (-score.failed, -score.unscored, score.name))[:MAX_SLICES]
+
+
+def _latency(campaign: Campaign) -> schema.Latency:
+    timed = Trial.objects.filter(campaign=campaign, state=Trial.State.DONE, seconds__gt=0)
+    seconds: list[Any] = list(timed.values_list("seconds", flat=True))
+    median, p95 = np.percentile(seconds, [50, 95]) if seconds else (None, None)
+    return schema.Latency(median=median, p95=p95)
+
+
+def _steps(figures: Figures) -> schema.Steps:
+    counts = summed({key.split(".")[1]: n} for key, n in figures.total.items() if key.startswith("steps."))
+    trials_by_steps = dict(sorted((int(steps), trials) for steps, trials in counts.items()))
+    trials, mean = sum(trials_by_steps.values()), figures.mean()
+    if not trials or not mean:
+        return schema.Steps(mean=None, reliability=None, groups=[])
+    mean_steps = sum(steps * count for steps, count in trials_by_steps.items()) / trials
+    # Neighbours are joined into groups of about equal size once there are too many to show.
+    least = math.ceil(trials / MAX_STEP_GROUPS) if len(trials_by_steps) > MAX_STEP_GROUPS else 1
+    groups: list[list[int]] = []
+    for steps in trials_by_steps:
+        if not groups or sum(trials_by_steps[member] for member in groups[-1]) >= least:
+            groups.append([])
+        groups[-1].append(steps)
+    return schema.Steps(
+        mean=mean_steps,
+        reliability=mean["value"] ** (1 / mean_steps),
+        groups=[_step_group(figures, group) for group in groups],
+    )
+
+
+def _step_group(figures: Figures, group: list[int]) -> schema.StepGroup:
+    passes, fails = (
+        np.sum([figures.column(f"steps.{n}.{how}") for n in group], 0) for how in ("passed", "failed")
+    )
+    trials = passes + fails
+    shares = passes[trials > 0] / trials[trials > 0]
+    return schema.StepGroup(
+        fewest=group[0], most=group[-1], trials=int(trials.sum()), pass_rate=estimate(shares)
+    )

@@ -1,0 +1,106 @@
+"""The report, as the API and the pages have it. A figure with no data is null."""
+
+from pydantic import BaseModel
+
+from evalhub.stats.intervals import Estimate
+from evalhub.transcripts.messages import Usage
+
+
+class TrialCounts(BaseModel):
+    total: int  # Of the four outcomes; waiting, running and cancelled trials are in no figure.
+    passed: int
+    failed: int
+    error: int
+    unscored: int
+
+
+class CurvePoint(BaseModel):
+    k: int
+    tasks: int
+    pass_hat: Estimate | None
+    pass_at: Estimate | None
+
+
+class Stability(BaseModel):
+    always: int
+    flaky: int
+    never: int
+
+
+class UnscoredBounds(BaseModel):
+    """pass^k with the unscored trials counted either way."""
+
+    as_failed: Estimate | None
+    as_passed: Estimate | None
+
+
+class Slice(BaseModel):
+    value: str
+    tasks: int
+    mean: Estimate | None
+    pass_hat: Estimate | None
+
+
+class Cost(BaseModel):
+    """US dollars. The agent's spend and the spend on grading are kept apart."""
+
+    total: float | None
+    per_success: float | None
+    unpriced_trials: int
+    grading: float | None
+
+
+class Latency(BaseModel):
+    median: float | None
+    p95: float | None
+
+
+class StepGroup(BaseModel):
+    fewest: int
+    most: int
+    trials: int
+    pass_rate: Estimate | None
+
+
+class Steps(BaseModel):
+    mean: float | None
+    reliability: float | None  # mean^(1 / mean steps): an illustration, not a measurement.
+    groups: list[StepGroup]
+
+
+class ScoreCounts(BaseModel):
+    name: str
+    passed: int = 0
+    failed: int = 0
+    unscored: int = 0
+
+
+class Report(BaseModel):
+    id: int
+    name: str
+    status: str
+    pause_reason: str
+    agent: str
+    agent_version: str
+    summary: str
+    tasks: int
+    k: int
+    tasks_with_k: int
+    trials: TrialCounts
+    mean: Estimate | None
+    pass_hat: Estimate | None
+    pass_at: Estimate | None
+    gap: Estimate | None
+    pass_hat_bounds: UnscoredBounds | None
+    curve: list[CurvePoint]
+    stability: Stability
+    dimensions: dict[str, Estimate | None]
+    violation_rate: Estimate | None
+    slices: dict[str, list[Slice]]
+    scores: list[ScoreCounts]
+    cost: Cost
+    latency: Latency
+    steps: Steps
+    usage: Usage | None
+    retries: int
+    reruns: int

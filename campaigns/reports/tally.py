@@ -1,0 +1,61 @@
+"""A tally sums trials. It is only ever added to, so tasks, slices and campaigns pool by addition.
+
+Its keys:
+
+- `passed`, `failed`, `error`, `unscored`: trials by outcome
+- `DIMENSION.VERDICT`: trials by the verdict of all their scores in a dimension
+- `score.VERDICT.NAME`: verdicts of one check or judge
+- `steps.N.passed`, `steps.N.failed`: scored trials by their number of steps
+- `cost`, `priced`, `unpriced`, `grading_cost`, `grading_unpriced`, token counts, `retries`, `reruns`
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
+
+Tally = dict[str, Any]
+
+
+def tally_of(result: TrialResult) -> Tally:
+    tally: Tally = {result.outcome.value: 1, "retries": result.retries, "reruns": min(result.reruns, 1)}
+    by_dimension: dict[str, list[Score]] = defaultdict(list)
+    for score in result.scores:
+        by_dimension[score.dimension].append(score)
+        key = f"score.{outcome_of([score])}.{score.name}"
+        tally[key] = tally.get(key, 0) + 1
+    if result.outcome != Outcome.ERROR:
+        tally |= {f"{name}.{outcome_of(scores)}": 1 for name, scores in by_dimension.items()}
+    elif outcome_of(by_dimension["safety"]) == Outcome.FAILED:
+        tally["safety.failed"] = 1
+    if result.steps and result.outcome != Outcome.UNSCORED:
+        tally[f"steps.{result.steps}.{'passed' if result.outcome == Outcome.PASSED else 'failed'}"] = 1
+    tally |= {"cost": result.cost, "priced": result.cost is not None, "unpriced": is_unpriced(result)}
+    tally |= {"grading_cost": result.grading_cost, "grading_unpriced": result.grading_cost is None}
+    tally |= dict(result.usage or ())
+    return {key: amount + 0 for key, amount in tally.items() if amount}
+
+
+def is_unpriced(result: TrialResult) -> bool:
+    """The agent worked at an unknown price. A call that failed outright has no bill to miss."""
+    failed_outright = (result.reason or result.outcome == Outcome.ERROR) and not result.usage
+    return result.cost is None and not failed_outright
+
+
+def add(total: Tally, more: Tally) -> Tally:
+    for key, amount in more.items():
+        total[key] = total.get(key, 0) + amount
+    return total
+
+
+def summed(tallies: Iterable[Tally]) -> Tally:
+    """Their sum, in which a missing key reads as 0."""
+    total: Tally = defaultdict(int)
+    for tally in tallies:
+        add(total, tally)
+    return total
+
+
+def scored(tally: Tally) -> int:
+    return tally.get("passed", 0) + tally.get("failed", 0) + tally.get("error", 0)

@@ -1,0 +1,71 @@
+"""A campaign's settings: one schema for the YAML file, the API and the form."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from campaigns.golden.task import Task
+from campaigns.harness.agents import AnyAgent
+from campaigns.harness.checks import AnyCheck
+from evalhub.outbound.endpoints import SecretRef
+from evalhub.schema import ADVANCED, Name, Schema
+
+MAX_TRIALS_PER_TASK = 200
+MAX_TRIALS = 1_000_000
+MAX_CONCURRENCY = 5000
+
+
+class GoldenSetSpec(Schema):
+    name: Name
+    tasks: list[Task] | None = None  # None: the stored set of that name.
+
+
+def _by_name(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str | int) else value
+
+
+class CampaignSpec(Schema):
+    name: Name = Field(description="Campaigns of one name form a series.", examples=["refunds"])
+    golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
+    golden_version: int | None = Field(None, ge=1, le=10**9)
+    agent: AnyAgent
+    checks: list[AnyCheck] = Field([], max_length=100)
+    trials: int = Field(
+        5, ge=1, le=MAX_TRIALS_PER_TASK, title="Tries per task", description="Each is a fresh conversation."
+    )
+    concurrency: int = Field(
+        4, ge=1, le=MAX_CONCURRENCY, title="Tries at a time", description="As many as the agent can bear."
+    )
+    k: int | None = Field(
+        None,
+        ge=1,
+        title="k",
+        description="For pass^k. Empty: the tries per task.",
+        json_schema_extra=ADVANCED,
+    )
+    task_limit: int | None = Field(
+        None, ge=1, description="Run only this many tasks, spread over the set.", json_schema_extra=ADVANCED
+    )
+    requests_per_minute: float | None = Field(
+        None, ge=0.1, description="The most calls to the agent.", json_schema_extra=ADVANCED
+    )
+    max_cost: float | None = Field(
+        None,
+        gt=0,
+        title="Spending cap, in US dollars",
+        description="The campaign pauses when it has spent this much.",
+        json_schema_extra=ADVANCED,
+    )
+
+    @model_validator(mode="after")
+    def _k_fits(self) -> Self:
+        if self.k and self.k > self.trials:
+            raise ValueError(
+                f"k is {self.k}, but pass^{self.k} needs that many trials and there are {self.trials}"
+            )
+        return self
+
+    def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
+        checks = [*self.checks, *(check for task in tasks for check in task.checks)]
+        return {*self.agent.secret_refs(), *(ref for check in checks for ref in check.secret_refs())}
