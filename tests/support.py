@@ -12,3 +12,28 @@ def sample(name):
     if not path.exists():
         pytest.skip(f"sample file {name} is not here")
     return path
+
+
+def mangled(content, rng):
+    """A file's bytes with a few stretches cut, repeated or replaced."""
+    marks = [
+        b'"',
+        b",",
+        b"\n",
+        b"[",
+        b"{",
+        b"}",
+        b":",
+        b"\0",
+        b"\xff",
+        b"null",
+        b"-1",
+        b"1e999",
+        b"&a ",
+        b"*a",
+    ]
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randrange(len(content) + 1)
+        end = start + rng.choice([0, 1, 3, 20])
+        content = content[:start] + rng.choice([b"", content[start:end] * 2, *marks]) + content[end:]
+    return content

@@ -1,3 +1,4 @@
+import unicodedata
 from typing import Any, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
@@ -33,7 +34,10 @@ class Task(Schema):
     @model_validator(mode="after")
     def _derive_id(self) -> Self:
         # From the input, so that it survives reordering.
-        self.id = self.id.strip() or digest(self._dump_input(self.input))[:10]
+        asked = self._dump_input(self.input)
+        if isinstance(asked, str):
+            asked = unicodedata.normalize("NFC", asked).replace("\xa0", " ")
+        self.id = self.id.strip() or digest(asked)[:10]
         return self
 
     @property

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -91,6 +92,14 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _guess_encoding(file: IO[bytes]) -> str:
-    telling = next((block for block in _blocks(file) if b"\0" in block or not block.isascii()), b"")
-    guess = chardet.detect(telling, max_bytes=MB, include_encodings=_GUESSED, no_match_encoding="utf-8")
+    guess = chardet.detect(_telling_part(file), include_encodings=_GUESSED, no_match_encoding="utf-8")
     return guess["encoding"] or "utf-8"
+
+
+def _telling_part(file: IO[bytes]) -> bytes:
+    """Plain ASCII says nothing about the encoding, so start shortly before the first other byte."""
+    for number, block in enumerate(_blocks(file)):
+        if (b"\0" in block or not block.isascii()) and (other := re.search(rb"[^\x01-\x7f]", block)):
+            file.seek(max(0, number * MB + other.start() - 200))
+            return file.read(64 * 1024)
+    return b""

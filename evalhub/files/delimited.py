@@ -16,6 +16,7 @@ from evalhub.text import storable
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\0"  # Never in storable text.
 _EXCEL_HINT = re.compile(r"sep=.\s*", re.IGNORECASE)
+_CODE_FENCE = re.compile(r"```\w*\s*")
 _SPACES_AFTER_QUOTE = re.compile(r'(?<=[^",;\t|]") +(?=[\r\n]*\Z)')
 
 csv.field_size_limit(MAX_RECORD_SIZE)
@@ -51,7 +52,8 @@ def _rows(text: TextFile, separator: str, *, strict: bool = True) -> Iterator[Ro
     try:
         for number, row in enumerate(reader, 1):
             is_hint = number == 1 and _EXCEL_HINT.fullmatch(separator.join(row))
-            yield [] if is_hint else [unprotect(cell, formulas=True) for cell in row]
+            is_fence = len(row) == 1 and _CODE_FENCE.fullmatch(row[0])
+            yield [] if is_hint or is_fence else [unprotect(cell, formulas=True) for cell in row]
     except csv.Error as error:
         if "field limit" in str(error):
             raise too_large(f"A cell in row {number + 1}", MAX_RECORD_SIZE) from None

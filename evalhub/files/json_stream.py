@@ -12,7 +12,7 @@ from typing import Any, Self
 from evalhub.errors import Refusal
 from evalhub.files.decoding import TextFile
 from evalhub.files.limits import MAX_RECORD_SIZE, too_large
-from evalhub.text import MAX_NESTING, storable_json
+from evalhub.text import MAX_NESTING, shorten, storable_json
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LONGEST_TOKEN = 32  # A number, word or escape this near the end of the buffer may go on in the next piece.
@@ -32,7 +32,11 @@ class SpelledNumber(float):
 class JsonStream:
     def __init__(self, text: TextFile, *, keep_spelling: bool = False) -> None:
         self._pieces = text.pieces()
-        self._decoder = json.JSONDecoder(strict=False, parse_float=SpelledNumber if keep_spelling else None)
+        self._decoder = json.JSONDecoder(
+            strict=False,
+            parse_float=SpelledNumber if keep_spelling else None,
+            parse_constant=lambda word: None if word == "NaN" else word,  # NaN is pandas' empty cell.
+        )
         self._buffer = ""
         self._at = 0
         self._line = 1
@@ -126,7 +130,9 @@ class JsonStream:
                 cut = error.msg.startswith("Unterminated") or error.pos + _LONGEST_TOKEN > len(self._buffer)
                 if not (cut and self._read_more()):
                     self._at = error.pos
-                    raise self._invalid(error.msg.removesuffix(" at").lower()) from None
+                    found = shorten(self._buffer[error.pos : error.pos + 40].partition("\n")[0], 30)
+                    where = f"“{found}”" if found else "its end"
+                    raise self._invalid(f"{error.msg.removesuffix(' at').lower()} at {where}") from None
             except RecursionError:
                 raise self._invalid(f"it is nested more than {MAX_NESTING} levels deep") from None
             except ValueError:

@@ -17,6 +17,7 @@ Row = list[str]
 HEAD_ROWS = 50  # The header is looked for in this many rows.
 
 _TOTALS = {"total", "totals", "grandtotal", "toplam", "geneltoplam"}
+_FIGURE = re.compile(r"[-\d.,\s%$]+")
 
 
 class Record(NamedTuple):
@@ -50,7 +51,8 @@ def find_header(head: list[Row], names: Collection[str]) -> Header:
         this = Header(known, widths[position], position)
         if found is None:
             # One known word in the middle of a table is data.
-            starts_table = not position or not widths[position - 1] or this.width > max(widths[:position])
+            after_gap = not position or not widths[position - 1] or head[position - 1][0].startswith("#")
+            starts_table = after_gap or this.width > max(widths[:position])
             found = this if known > 1 or (known and starts_table) else None
         elif known and this.width > found.width and (known > found.known or found.width == 1):
             found = this
@@ -100,15 +102,23 @@ def _column_names(titles: Row) -> list[str]:
 
 
 def _without_totals(rows: Iterator[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
-    """Drop a last row that reads “Total”, then only numbers, and leaves cells empty that data fills."""
-    before: Row = []
+    """Drop a last row of “Total” and numbers, if it leaves cells empty that data fills, or adds up."""
     last = next(rows, None)
     if last is None:
         return
+    width, sums = 0, Counter[int]()
     for following in rows:
         yield last
-        before, last = last[1], following
-    label, *sums = _filled(last[1])
-    is_sum = name_key(label[:40]) in _TOTALS and all(re.fullmatch(r"[-\d.,\s%$]+", cell) for cell in sums)
-    if not (is_sum and sums and len(sums) + 1 < len(_filled(before))):
+        width = len(_filled(last[1]))
+        sums.update(_whole_numbers(last[1]))
+        last = following
+    label, *numbers = _filled(last[1])
+    looks_so = name_key(label[:40]) in _TOTALS and numbers and all(map(_FIGURE.fullmatch, numbers))
+    totals = _whole_numbers(last[1]).items()
+    adds_up = any(total and sums[column] == total for column, total in totals)
+    if not (looks_so and (len(numbers) + 1 < width or adds_up)):
         yield last
+
+
+def _whole_numbers(row: Row) -> dict[int, int]:
+    return {column: int(cell) for column, cell in enumerate(row) if len(cell) < 10 and cell.isdecimal()}

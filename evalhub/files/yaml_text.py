@@ -19,7 +19,7 @@ from evalhub.text import MAX_NESTING, shorten, storable, storable_json
 # These hold free JSON that no schema of ours converts, so `19.90` must be a number there.
 _JSON_KEYS = {"schema", "arguments", "request", "parameters", "params", "body", "state", "expected_state"}
 # These hold text, even when it reads `true`.
-_TEXT_KEYS = {"value", "expected", "input", "id", "name", "version", "pattern", "content"}
+_TEXT_KEYS = {"value", "expected", "input", "id", "name", "version", "content"}
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z")
 _NULLS = {"", "~", "null", "Null", "NULL"}

@@ -14,7 +14,7 @@ from campaigns.intake.trials import ImportedTrial
 from evalhub.errors import Refusal
 from evalhub.files.cells import cell_json, cell_number, cell_text, is_blank, name_key
 from evalhub.files.reading import read_table
-from evalhub.text import shorten
+from evalhub.text import searchable, shorten
 from evalhub.transcripts.messages import Message, count_steps, final_reply
 
 _TRIAL_NAMES: Names = {field: ranked(field) for field in [*TrialResult.model_fields, "k", "campaign"]} | {
@@ -185,6 +185,7 @@ def _outcome(row: dict[str, Any]) -> Outcome:
 def _named_outcome(text: str) -> Outcome | None:
     if not text:
         return Outcome.UNSCORED
+    text = searchable(text[:100])
     if re.fullmatch(r"[01]([.,]0+)?(e\+?0+)?", text, re.IGNORECASE):
         return Outcome.PASSED if text[0] == "1" else Outcome.FAILED
     word = text.removesuffix(".")
