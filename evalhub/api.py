@@ -60,8 +60,9 @@ class TeamAPI(APIView):
                 return Response({"detail": str(exc)}, status)
         return super().handle_exception(exc)
 
-    def paged(self, rows: QuerySet[Any], show: Callable[[Any], Any]) -> Response:
+    def paged(self, rows: QuerySet[Any], show: Callable[[Any], Any], order: str = "id") -> Response:
         pages = Pages()
+        pages.ordering = order
         page = pages.paginate_queryset(rows, self.request) or []
         return Response({"results": [show(row) for row in page], "next": pages.get_next_link()})
 

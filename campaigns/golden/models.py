@@ -10,12 +10,17 @@ from evalhub.teams.scoping import TeamManager
 
 class GoldenSet(TeamOwned):
     name = models.CharField(max_length=200)
+    # Where an upload overruled the guess: a column, and the field that it holds or "" for none.
+    column_fields = JSONText(default=dict)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "name"], name="one_golden_set")]
 
     def __str__(self) -> str:
         return self.name
+
+    def newest(self) -> "GoldenVersion":
+        return self.versions.latest("number")
 
 
 class GoldenVersion(TeamOwned):
@@ -41,8 +46,9 @@ class GoldenTask(models.Model):
 
     golden_set = models.ForeignKey(GoldenSet, on_delete=models.CASCADE, related_name="+")
     key = models.CharField(max_length=500)
-    position = models.PositiveIntegerField()
+    position = models.PositiveIntegerField()  # May have gaps.
     content = JSONText()  # Task.dump()
+    labels = JSONText()  # What the table filters by: {"tag": ["refund"], "language": ["tr"]}.
     search_text = models.TextField()
     since = models.PositiveIntegerField()
     until = models.PositiveIntegerField(null=True)

@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from campaigns.golden import api
+
+urlpatterns = [
+    path("api/v1/golden-sets/", api.GoldenSets.as_view()),
+    path("api/v1/golden-sets/<int:set_id>/", api.GoldenSetDetail.as_view()),
+    path("api/v1/golden-sets/<int:set_id>/tasks/", api.GoldenSetTasks.as_view()),
+]

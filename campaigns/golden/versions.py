@@ -1,49 +1,157 @@
+"""Every change to a golden set makes a version, and no version ever changes."""
+
+from collections.abc import Collection
+from typing import Any
+
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 
 from campaigns.golden.models import GoldenSet, GoldenTask, GoldenVersion
+from campaigns.golden.reading import MAX_TASKS, check_tasks
 from campaigns.golden.task import Task
 from evalhub.db import update_rows
-from evalhub.errors import Refusal
+from evalhub.errors import Conflict, Refusal
 from evalhub.schema import unknown
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
+from evalhub.text import digest, shorten, storable
+
+
+class TaskChanged(Conflict):
+    """Someone else changed the task first. `current` is what they left, or None if they deleted it."""
+
+    def __init__(self, row: GoldenTask, current: GoldenTask | None) -> None:
+        what = "changed" if current else "deleted"
+        super().__init__(
+            f"The task “{shorten(row.key, 60)}” was {what} after you opened it. Nothing is saved."
+        )
+        self.current = current
+
+
+def is_same(one: Any, other: Any) -> bool:
+    # Python alone holds 1 and true to be equal.
+    return one == other and digest(one) == digest(other)
 
 
 @transaction.atomic
 def save_version(member: Membership, name: str, tasks: list[Task], note: str = "") -> GoldenVersion:
     """Make `tasks` the newest version of the set, which is made if new. The same tasks make no version."""
-    golden_set, _ = GoldenSet.objects.select_for_update().get_or_create(team=member.team, name=name)
-    latest = golden_set.versions.order_by("number").last()
-    number = latest.number + 1 if latest else 1
-    stale = {row.key: row for row in latest.tasks()} if latest else {}
-    added = []
-    for position, task in enumerate(tasks):
-        content, old = task.dump(), stale.get(task.id)
-        if old and (old.position, old.content) == (position, content):
+    check_tasks(tasks)
+    golden_set, is_new = GoldenSet.objects.select_for_update().get_or_create(team=member.team, name=name)
+    stale = {} if is_new else {row.key: row for row in golden_set.newest().tasks()}
+    added, position = [], -1
+    for task in tasks:
+        old = stale.get(task.id)
+        # A task keeps its position while the order allows, so that removing one copies no other.
+        position = max(position + 1, old.position if old else 0)
+        if old and old.position == position and is_same(old.content, task.dump()):
             del stale[task.id]
         else:
-            added.append(
-                GoldenTask(
-                    golden_set=golden_set,
-                    key=task.id,
-                    position=position,
-                    content=content,
-                    search_text=task.search_text(),
-                    since=number,
-                )
-            )
-    if latest and not added and not stale:
-        return latest
-    for row in stale.values():
+            added.append((position, task))
+    return _add_version(member, golden_set, stale.values(), added, note)
+
+
+@transaction.atomic
+def start_set(member: Membership, name: str, tasks: list[Task], note: str) -> GoldenVersion:
+    """Like `save_version`, but never replaces the tasks of a set that has this name."""
+    if not GoldenSet.objects.filter(name=name).exists():
+        version = save_version(member, name, tasks, note)
+        if version.number == 1:
+            return version
+    raise Conflict(f"There is a golden set named “{name}” already. Choose another name, or add to that set.")
+
+
+def lock_newest(golden_set: GoldenSet) -> GoldenVersion:
+    return GoldenSet.objects.select_for_update().get(pk=golden_set.pk).newest()
+
+
+@transaction.atomic
+def add_task(member: Membership, golden_set: GoldenSet, task: Task) -> GoldenVersion:
+    newest = lock_newest(golden_set)
+    if newest.task_count >= MAX_TASKS:
+        raise Refusal(f"The set has {MAX_TASKS:,} tasks, which is the limit.")
+    _check_fits(task, newest)
+    position = newest.tasks().latest("position").position + 1
+    return _add_version(member, golden_set, [], [(position, task)], f"Added {task.id}")
+
+
+@transaction.atomic
+def edit_task(member: Membership, opened: GoldenTask, task: Task) -> GoldenVersion:
+    """Changes that others have made to other tasks are kept; one to this task is a conflict."""
+    newest = lock_newest(opened.golden_set)
+    row = _still_current(opened, newest)
+    if is_same(row.content, task.dump()):
+        return newest
+    _check_fits(task, newest, replacing=row.key)
+    return _add_version(member, opened.golden_set, [row], [(row.position, task)], f"Edited {task.id}")
+
+
+@transaction.atomic
+def delete_task(member: Membership, opened: GoldenTask) -> GoldenVersion:
+    newest = lock_newest(opened.golden_set)
+    row = _still_current(opened, newest)
+    if newest.task_count == 1:
+        raise Refusal("This is the only task, and a golden set needs at least one. Add another first.")
+    return _add_version(member, opened.golden_set, [row], [], f"Deleted {row.key}")
+
+
+def restore_version(member: Membership, version: GoldenVersion) -> GoldenVersion:
+    tasks = [Task.parse(row.content) for row in version.tasks()]
+    return save_version(member, version.golden_set.name, tasks, f"Restored version {version.number}")
+
+
+def _still_current(opened: GoldenTask, newest: GoldenVersion) -> GoldenTask:
+    current = newest.tasks().filter(key=opened.key).first()
+    if not current or not is_same(current.content, opened.content):
+        raise TaskChanged(opened, current)
+    return current
+
+
+def _check_fits(task: Task, newest: GoldenVersion, replacing: str = "") -> None:
+    check_tasks([task], ["this task"])
+    if task.id != replacing and newest.tasks().filter(key=task.id).exists():
+        raise Refusal(f"Another task has the id “{shorten(task.id, 60)}”. Give this one its own id.")
+
+
+def _labels(task: Task) -> dict[str, list[str]]:
+    single = {"difficulty": task.difficulty, "language": task.language, "risk": task.risk}
+    return {"tag": task.tags} | {name: [value] for name, value in single.items() if value}
+
+
+def _add_version(
+    member: Membership,
+    golden_set: GoldenSet,
+    ended: Collection[GoldenTask],
+    added: list[tuple[int, Task]],
+    note: str,
+) -> GoldenVersion:
+    """The caller holds the set's lock."""
+    before = golden_set.versions.order_by("number").last()
+    if before and not ended and not added:
+        return before
+    number, count = (before.number + 1, before.task_count) if before else (1, 0)
+    for row in ended:
         row.until = number
-    update_rows(GoldenTask, stale.values(), ["until"])
-    GoldenTask.objects.bulk_create(added, batch_size=1000)
+    update_rows(GoldenTask, ended, ["until"])
+    rows = (
+        GoldenTask(
+            golden_set=golden_set,
+            key=task.id,
+            position=position,
+            content=task.dump(),
+            labels=_labels(task),
+            search_text=task.search_text(),
+            since=number,
+        )
+        for position, task in added
+    )
+    GoldenTask.objects.bulk_create(rows, batch_size=1000)
     version = GoldenVersion.objects.create(
         team=member.team,
         golden_set=golden_set,
         number=number,
-        task_count=len(tasks),
-        note=note,
+        task_count=count - len(ended) + len(added),
+        note=shorten(storable(note), 300),
         created_by=member.user,
     )
     audit.record(member, "golden_set.saved", f"saved the golden set {version}", version=version.pk)
@@ -60,3 +168,9 @@ def find_version(name: str, number: int | None = None) -> GoldenVersion:
     if not version:
         raise Refusal(f"The golden set “{name}” has no version {number}.")
     return version
+
+
+def newest_versions() -> QuerySet[GoldenVersion]:
+    """One for each set."""
+    later = GoldenVersion.objects.filter(golden_set=OuterRef("golden_set"), number__gt=OuterRef("number"))
+    return GoldenVersion.objects.exclude(Exists(later)).select_related("golden_set", "created_by")

@@ -1,0 +1,117 @@
+from datetime import datetime
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from campaigns.golden.models import GoldenSet, GoldenVersion
+from campaigns.golden.reading import ReadChoices
+from campaigns.golden.task import Task
+from campaigns.golden.uploads import read_upload, remember_columns
+from campaigns.golden.versions import find_version, newest_versions, save_version
+from evalhub.api import TeamAPI, page_of
+from evalhub.errors import Refusal
+from evalhub.schema import Name, Schema
+from evalhub.text import storable_json
+
+
+class GoldenTasks(Schema):
+    name: Name
+    tasks: list[Task]
+
+
+class GoldenUpload(Schema):
+    name: Name
+    file: str = Field(
+        description="CSV, xlsx, JSON, JSON Lines or YAML.", json_schema_extra={"format": "binary"}
+    )
+    input: str | None = Field(None, description="The column that holds the input.")
+    expected: str | None = Field(
+        None, description="The column that holds the expected answer; empty for none."
+    )
+    sheet: str | None = None
+    encoding: str | None = None
+
+
+class GoldenSummary(BaseModel):
+    id: int
+    name: str
+    version: int = Field(description="The number of the newest version.")
+    tasks: int = Field(description="How many tasks that version has.")
+
+
+class GoldenVersionSummary(BaseModel):
+    version: int
+    tasks: int
+    note: str
+    created_at: datetime
+
+
+class GoldenDetail(GoldenSummary):
+    versions: list[GoldenVersionSummary]
+
+
+def _summary(version: GoldenVersion) -> dict[str, Any]:
+    name = version.golden_set.name
+    return {"id": version.golden_set_id, "name": name, "version": version.number, "tasks": version.task_count}
+
+
+class GoldenSets(TeamAPI):
+    @extend_schema(operation_id="golden_sets_list", responses=page_of(GoldenSummary))
+    def get(self, request: Request) -> Response:
+        """The team's golden sets."""
+        return self.paged(newest_versions(), _summary, order="golden_set_id")
+
+    @extend_schema(
+        request={"multipart/form-data": GoldenUpload, "application/json": GoldenTasks},
+        responses={201: GoldenSummary},
+    )
+    def post(self, request: Request) -> Response:
+        """Make a set, or a new version of the set of that name. The same tasks again make no version."""
+        if not request.content_type.startswith("multipart/"):
+            given = GoldenTasks.parse(request.data)
+            return Response(_summary(save_version(self.member, given.name, given.tasks)), 201)
+        file = request.FILES.get("file")
+        if not file:
+            raise Refusal("Send the golden set as the multipart field “file”.")
+        upload = GoldenUpload.parse(storable_json(request.POST.dict() | {"file": file.name}))
+        columns = upload.model_dump(include={"input", "expected"}, exclude_none=True)
+        choices = ReadChoices(upload.sheet or None, upload.encoding or None, columns)
+        found = read_upload(
+            file.file, upload.file, choices, GoldenSet.objects.filter(name=upload.name).first()
+        )
+        version = save_version(self.member, upload.name, found.tasks, f"Uploaded {upload.file}")
+        remember_columns(version.golden_set, found)
+        return Response(_summary(version), 201)
+
+
+class GoldenSetDetail(TeamAPI):
+    @extend_schema(responses=GoldenDetail)
+    def get(self, request: Request, set_id: int) -> Response:
+        """A set and its versions, oldest first."""
+        versions = list(get_object_or_404(GoldenSet, pk=set_id).versions.order_by("number"))
+        history = [
+            {"version": one.number, "tasks": one.task_count, "note": one.note, "created_at": one.created_at}
+            for one in versions
+        ]
+        return Response(_summary(versions[-1]) | {"versions": history})
+
+
+class VersionQuery(Schema):
+    version: int | None = Field(None, ge=1)
+
+
+class GoldenSetTasks(TeamAPI):
+    @extend_schema(
+        parameters=[OpenApiParameter("version", int, description="The newest, if left out.")],
+        responses=page_of(Task),
+    )
+    def get(self, request: Request, set_id: int) -> Response:
+        """A version's tasks, in their order."""
+        golden_set = get_object_or_404(GoldenSet, pk=set_id)
+        number = VersionQuery.parse({"version": request.GET.get("version")}).version
+        rows = find_version(golden_set.name, number).tasks()
+        return self.paged(rows, lambda row: row.content, order="position")

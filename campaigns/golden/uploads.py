@@ -1,0 +1,48 @@
+"""A file as a version of a set, read with what the set remembers of its columns."""
+
+from dataclasses import replace
+from typing import IO
+
+from campaigns.golden.columns import TASK_NAMES, match_columns
+from campaigns.golden.models import GoldenSet
+from campaigns.golden.reading import GoldenFile, ReadChoices, UnreadableTasks, read_golden
+from evalhub.text import shorten
+
+
+def read_upload(file: IO[bytes], filename: str, choices: ReadChoices, into: GoldenSet | None) -> GoldenFile:
+    """What the user chooses now comes first, then what they chose for this set before, then the guess."""
+    if into and into.column_fields:
+        try:
+            columns = read_golden(file, filename, choices).columns
+        except UnreadableTasks as refusal:
+            columns = refusal.found.columns
+        free = [column for column in columns if column not in choices.columns.values()]
+        choices = replace(choices, columns=_remembered(into, free) | choices.columns)
+    found = read_golden(file, filename, choices)
+    used = list(found.mapping.values())
+    for column in used:
+        if used.count(column) > 1:
+            raise UnreadableTasks(f"The column “{shorten(column, 60)}” can hold only one field.", found)
+    return found
+
+
+def _remembered(golden_set: GoldenSet, columns: list[str]) -> dict[str, str]:
+    known = golden_set.column_fields
+    overruled = {
+        field: ""
+        for field, guesses in match_columns(columns, TASK_NAMES).items()
+        if all(column in known for column in guesses)
+    }
+    return overruled | {known[column]: column for column in columns if known.get(column)}
+
+
+def remember_columns(golden_set: GoldenSet, found: GoldenFile) -> None:
+    """Only corrections are kept: a plain guess is better made afresh from the next file."""
+    known = {name: field for name, field in golden_set.column_fields.items() if name not in found.columns}
+    fields = {column: field for field, column in found.mapping.items()}
+    guesses = match_columns(found.columns, TASK_NAMES)
+    for field in TASK_NAMES:
+        guessed, chosen = guesses.get(field, []), [found.mapping[field]] if field in found.mapping else []
+        if guessed != chosen:
+            known |= {column: fields.get(column, "") for column in guessed + chosen}
+    GoldenSet.objects.filter(pk=golden_set.pk).update(column_fields=known)
