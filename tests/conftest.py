@@ -75,3 +75,11 @@ def pages(editor):
 @pytest.fixture
 def api(editor):
     return api_of(editor)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`-m database` chooses the tests that are worth running again on PostgreSQL."""
+    for item in items:
+        if item.get_closest_marker("django_db") or {"db", "transactional_db"} & set(item.fixturenames):
+            item.add_marker("database")

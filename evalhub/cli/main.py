@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from evalhub.cli import operating
+from evalhub.cli import operating, results
 from evalhub.cli.terminal import tell
 from evalhub.errors import Refusal
 
@@ -25,6 +25,10 @@ class Commands(click.Group):
         sys.exit(COULD_NOT_RUN)
 
 
-@click.group(cls=Commands, commands=[*operating.COMMANDS], context_settings={"max_content_width": 110})
+@click.group(
+    cls=Commands,
+    commands=[*operating.COMMANDS, *results.COMMANDS],
+    context_settings={"max_content_width": 110},
+)
 def main() -> None:
     """EvalHub tells a team whether an AI agent does its job every time."""

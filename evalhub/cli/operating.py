@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from evalhub.cli.local import running_stack
+from evalhub.cli.options import FILE, read_choices
 
 PASS_ON = {"ignore_unknown_options": True, "help_option_names": []}
 
@@ -50,16 +51,17 @@ def adduser(arguments: tuple[str, ...]) -> None:
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list of the tasks.")
-@click.option("--input", metavar="COLUMN", help="The column that holds the input for the agent.")
-@click.option("--expected", metavar="COLUMN", help="The column that holds the expected answer; '' for none.")
-@click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
-@click.option("--encoding", metavar="NAME", help="The text's encoding, such as cp1254.")
+@read_choices
 def tasks(file: Path, as_json: bool, **choices: str | None) -> None:
     """Show a golden-set file as EvalHub reads it."""
-    options = [f"--{name}={value}" for name, value in choices.items() if value is not None]
-    _manage("tasks", *options, *(["--json"] if as_json else []), "--", str(file))
+    from django.core.management import call_command
+
+    from evalhub.cli.project import django_project
+
+    with django_project():
+        call_command("tasks", file.absolute(), json=as_json, **choices)
 
 
 @click.command(context_settings=PASS_ON)

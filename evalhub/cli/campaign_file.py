@@ -1,0 +1,87 @@
+"""From a campaign's YAML file to a running campaign."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from evalhub.cli.rest import Hub, faults_of
+from evalhub.errors import Refusal
+from evalhub.files.yaml_text import load_yaml
+
+GOLDEN_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".yaml", ".yml"}
+
+
+class CampaignFile:
+    """Reading it needs no server, so the faults that only this machine can see are found first."""
+
+    def __init__(self, path: Path, *, agent_version: str | None = None, agent_url: str | None = None) -> None:
+        self.path = path
+        with faults_of(path):
+            self.spec = _read(path)
+            self._override_agent(version=agent_version, url=agent_url)
+            self.golden_file = self._find_golden_file()
+            self.secrets = [self._take_key(endpoint) for endpoint in self._endpoints_with_keys()]
+
+    def start(self, hub: Hub, **read_choices: str | None) -> int:
+        """Store the golden set and the keys, but only once the campaign is known to be sound."""
+        spec = self.spec
+        with faults_of(self.path):
+            hub.post("campaigns/check/", spec)
+        if self.golden_file:
+            with faults_of(self.golden_file):
+                stored = hub.upload("golden-sets/", self.golden_file, name=spec["golden_set"], **read_choices)
+            # By number, as somebody else may upload the same set meanwhile.
+            spec = spec | {"golden_version": stored["version"]}
+        with faults_of(self.path):
+            for secret in self.secrets:
+                hub.post("secrets/", secret)
+            return int(hub.post("campaigns/", spec)["id"])
+
+    def _override_agent(self, **overrides: str | None) -> None:
+        given = {key: value for key, value in overrides.items() if value is not None}
+        if given and isinstance(self.spec.get("agent"), str):
+            self.spec["agent"] = {"name": self.spec["agent"]}
+        if isinstance(self.spec.get("agent"), dict):
+            self.spec["agent"] |= given
+
+    def _find_golden_file(self) -> Path | None:
+        name = self.spec.get("golden_set")
+        if not isinstance(name, str):
+            return None
+        file = self.path.parent / name
+        if file.is_file():
+            self.spec["golden_set"] = file.stem
+            return file
+        if file.suffix.lower() in GOLDEN_SUFFIXES:
+            raise Refusal(f"golden_set: there is no file {file}.")
+        return None
+
+    def _endpoints_with_keys(self) -> list[dict[str, Any]]:
+        found = [self.spec.get("agent")]
+        for key in ("judges", "checks"):
+            found += self.spec[key] if isinstance(self.spec.get(key), list) else []
+        # A YAML alias can put one mapping in two places.
+        return list({id(e): e for e in found if isinstance(e, dict) and "api_key_env" in e}.values())
+
+    def _take_key(self, endpoint: dict[str, Any]) -> dict[str, str]:
+        name = str(endpoint.pop("api_key_env"))
+        if "secret" in endpoint:
+            raise Refusal("give api_key_env or secret, not both.")
+        if not name.isidentifier():  # Perhaps the key itself, so it is not quoted.
+            raise Refusal("api_key_env must be the name of an environment variable, such as MY_KEY.")
+        if not os.environ.get(name, "").strip():
+            raise Refusal(f"api_key_env: the environment variable {name} is not set.")
+        if "url" not in endpoint:
+            raise Refusal("api_key_env needs a url beside it: a key is stored for one address.")
+        endpoint["secret"] = name
+        return {"name": name, "value": os.environ[name], "url": endpoint["url"]}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        spec = load_yaml(path.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise Refusal("this is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(spec, dict):
+        raise Refusal("a campaign is a mapping with the keys name, golden_set and agent.")
+    return spec

@@ -1,0 +1,18 @@
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def read_choices(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that settle what a golden-set file leaves open."""
+    for name, metavar, meaning in [
+        ("--encoding", "NAME", "The golden set's encoding, such as cp1254."),
+        ("--sheet", "NAME", "The sheet of a workbook."),
+        ("--expected", "COLUMN", "The column that holds the expected answer; '' for none."),
+        ("--input", "COLUMN", "The column that holds the input for the agent."),
+    ]:
+        command = click.option(name, metavar=metavar, help=meaning)(command)
+    return command

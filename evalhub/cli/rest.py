@@ -1,0 +1,150 @@
+"""The command line's client for the REST API."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import requests
+from requests_toolbelt import MultipartEncoder
+
+from evalhub.cli.local import find_or_start_stack, using_stack
+from evalhub.errors import Refusal
+from evalhub.text import shorten
+
+CONNECT_SECONDS = 10
+REPLY_SECONDS = 900  # A large import is read before it is answered.
+OUTAGE_SECONDS = 60
+
+
+class NoAccess(Refusal):
+    """The fault is in the way to the server, not in what was sent."""
+
+
+class Unreachable(NoAccess):
+    """The server is down, at least for now."""
+
+
+@contextmanager
+def faults_of(file: Path) -> Iterator[None]:
+    """Name the file in what is refused."""
+    try:
+        yield
+    except NoAccess:
+        raise
+    except Refusal as refusal:
+        raise Refusal(f"{file}: {refusal}") from None
+
+
+class Hub:
+    """`locate` gives the address and a token. It is asked again after an outage, as both may have changed."""
+
+    def __init__(self, locate: Callable[[], tuple[str, str]], *, is_local: bool) -> None:
+        self.locate = locate
+        self.url, self.token = locate()
+        self.session = requests.Session()
+        self.session.trust_env = not is_local  # A proxy cannot reach our loopback.
+        self.session.auth = self._sign
+
+    def get(self, path: str) -> Any:
+        return self._json(self._send("GET", path))
+
+    def post(self, path: str, body: Any = None) -> Any:
+        return self._json(self._send("POST", path, json=body or {}))
+
+    def upload(self, path: str, file: Path, **fields: str | None) -> Any:
+        given = {name: value for name, value in fields.items() if value is not None}
+        with file.open("rb") as content:
+            form = MultipartEncoder({**given, "file": (file.name, content)})
+            return self._json(
+                self._send("POST", path, data=form, headers={"Content-Type": form.content_type})
+            )
+
+    def download(self, path: str) -> Iterator[bytes]:
+        try:
+            yield from self._send("GET", path, stream=True).iter_content(2**16)
+        except requests.RequestException:
+            raise Unreachable(f"The download from {self.url} broke off, and is not complete.") from None
+
+    def get_patiently(self, path: str) -> Any:
+        """A GET that outlasts a restart of the server."""
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                return self.get(path)
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
+                self.url, self.token = self.locate()
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self.token}"
+        return request
+
+    def _send(self, method: str, path: str, **options: Any) -> requests.Response:
+        url, seconds = f"{self.url}/api/v1/{path}", (CONNECT_SECONDS, REPLY_SECONDS)
+        try:
+            response = self.session.request(method, url, timeout=seconds, allow_redirects=False, **options)
+        except requests.RequestException as error:
+            raise Unreachable(f"Cannot reach EvalHub at {self.url}: {_root_cause(error)}") from None
+        if response.status_code >= 300:
+            raise self._refusal(response, path)
+        return response
+
+    def _refusal(self, response: requests.Response, path: str) -> Refusal:
+        answered = f"{self.url} answered {response.status_code} {response.reason}"
+        if response.is_redirect:
+            return NoAccess(f"{answered}, towards {response.headers['Location']}. Check EVALHUB_URL.")
+        if response.status_code == 401:
+            return NoAccess(f"{self.url} does not accept the token in EVALHUB_TOKEN. It may be revoked.")
+        if response.status_code in (502, 503, 504):
+            return Unreachable(f"{answered}.")
+        if response.status_code >= 500:
+            return NoAccess(f"{answered}. The server's log has the cause.")
+        if response.status_code == 413:
+            return Refusal(f"{answered}: the upload is past the server's limit.")
+        if response.status_code == 404 and (found := re.match(r"campaigns/(\d+)/", path)):
+            return Refusal(f"Your team has no campaign {found[1]} at {self.url}.")
+        try:
+            return Refusal(response.json()["detail"])
+        except (ValueError, LookupError, TypeError):
+            return NoAccess(f"{answered}. Is EVALHUB_URL the address in the server's EVALHUB_PUBLIC_URL?")
+
+    def _json(self, response: requests.Response) -> Any:
+        try:
+            return response.json()
+        except ValueError:
+            raise NoAccess(
+                f"{self.url} is not EvalHub: it answered “{shorten(response.text, 60)}”."
+            ) from None
+
+
+@contextmanager
+def connect() -> Iterator[Hub]:
+    """The server at EVALHUB_URL, or else the data folder's embedded stack."""
+    url = os.environ.get("EVALHUB_URL", "").strip().rstrip("/").removesuffix("/api/v1")
+    token = os.environ.get("EVALHUB_TOKEN", "").strip()
+    if not url:
+        with using_stack():
+            yield Hub(_locate_stack, is_local=True)
+        return
+    if not re.match("https?://", url):
+        raise Refusal("EVALHUB_URL must start with http:// or https://.")
+    if not re.fullmatch("[!-~]+", token):
+        raise Refusal("With EVALHUB_URL, set EVALHUB_TOKEN to an API token.")
+    yield Hub(lambda: (url, token), is_local=False)
+
+
+def _locate_stack() -> tuple[str, str]:
+    stack = find_or_start_stack()
+    return stack.url, stack.token
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while error.__context__:
+        error = error.__context__
+    return error

@@ -1,0 +1,104 @@
+"""Commands that speak REST and nothing else."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalhub.cli.campaign_file import CampaignFile
+from evalhub.cli.options import FILE, read_choices
+from evalhub.cli.progress import follow
+from evalhub.cli.report import print_report
+from evalhub.cli.rest import Hub, connect, faults_of
+from evalhub.cli.terminal import print_json
+from evalhub.errors import Refusal
+
+campaign_id = click.argument("campaign", metavar="ID", type=click.IntRange(1, 2**63 - 1))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.command()
+@click.argument("file", metavar="CAMPAIGN.yaml", type=FILE)
+@json_option
+@click.option("--agent-version", metavar="VERSION", help="In place of the file's agent.version.")
+@click.option("--agent-url", metavar="URL", help="In place of the file's agent.url.")
+@read_choices
+def run(
+    file: Path, as_json: bool, agent_version: str | None, agent_url: str | None, **choices: str | None
+) -> None:
+    """Run a campaign, and print its report."""
+    campaign_file = CampaignFile(file, agent_version=agent_version, agent_url=agent_url)
+    with connect() as hub:
+        _see_through(hub, campaign_file.start(hub, **choices), as_json)
+
+
+@click.command()
+@campaign_id
+@json_option
+@click.option("--max-cost", type=float, metavar="DOLLARS", help="A new spending cap.")
+def resume(campaign: int, as_json: bool, max_cost: float | None) -> None:
+    """Go on with a paused or interrupted campaign, and print its report."""
+    with connect() as hub:
+        if hub.get(f"campaigns/{campaign}/")["status"] == "paused":
+            hub.post(f"campaigns/{campaign}/resume/", {} if max_cost is None else {"max_cost": max_cost})
+        _see_through(hub, campaign, as_json)
+
+
+@click.command("import")
+@click.argument("file", type=FILE)
+@click.option("--name", help="The campaigns' name, in place of the file's.")
+@json_option
+def import_results(file: Path, name: str | None, as_json: bool) -> None:
+    """Make a finished campaign of each agent in a results file."""
+    with connect() as hub, faults_of(file):
+        reports = hub.upload("imports/", file, name=name)
+    _show(reports, as_json)
+
+
+@click.command()
+@campaign_id
+@json_option
+def report(campaign: int, as_json: bool) -> None:
+    """Print a campaign's report."""
+    with connect() as hub:
+        _show(hub.get(f"campaigns/{campaign}/report/"), as_json)
+
+
+@click.command()
+@campaign_id
+def export(campaign: int) -> None:
+    """Print every trial as JSON Lines, which `import` reads back."""
+    with connect() as hub:
+        sys.stdout.buffer.writelines(hub.download(f"campaigns/{campaign}/export/"))
+        sys.stdout.flush()
+
+
+def _see_through(hub: Hub, campaign: int, as_json: bool) -> None:
+    go_on = f"Go on with: evalhub resume {campaign}"
+    # A cancelled CI job must not leave its campaign spending.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        state = follow(hub, campaign)
+    except KeyboardInterrupt:
+        hub.post(f"campaigns/{campaign}/pause/")
+        raise Refusal(f"Interrupted, so campaign {campaign} is paused. {go_on}") from None
+    except Refusal as refusal:
+        raise Refusal(f"{refusal}\nCampaign {campaign} may still be running. {go_on}") from None
+    _show(hub.get_patiently(f"campaigns/{campaign}/report/"), as_json)
+    if state["status"] == "paused":
+        raise Refusal(f"Campaign {campaign} is paused. {state['pause_reason']}\n{go_on}")
+    if state["status"] == "cancelled":
+        raise Refusal(f"Campaign {campaign} was cancelled.")
+
+
+def _show(found: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(found)
+        return
+    for one in found if isinstance(found, list) else [found]:
+        print_report(one)
+
+
+COMMANDS = [run, resume, import_results, report, export]

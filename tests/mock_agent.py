@@ -1,0 +1,52 @@
+"""`mock_agent.py PORT DELAY`: repeats its input, as an `http` agent at /agent and as a chat model at /v1."""
+
+import asyncio
+import sys
+import time
+
+from aiohttp import web
+
+seen = {"calls": 0, "answered": 0, "in_flight": 0, "peak": 0, "first_call_at": None, "keys": []}
+limit = {"calls": None}
+
+
+async def answer(request):
+    body = await request.json()
+    seen["calls"] += 1
+    number = seen["calls"]
+    seen["first_call_at"] = seen["first_call_at"] or time.time()
+    if (key := request.headers.get("Authorization")) and key not in seen["keys"]:
+        seen["keys"].append(key)
+    seen["in_flight"] += 1
+    seen["peak"] = max(seen["peak"], seen["in_flight"])
+    try:
+        await asyncio.sleep(delay)
+        while limit["calls"] is not None and number > limit["calls"]:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    finally:
+        seen["in_flight"] -= 1
+    seen["answered"] += 1
+    text = body["messages"][-1]["content"]
+    if request.path == "/agent":
+        return web.json_response({"output": text})
+    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 9}})
+
+
+async def show(request):
+    return web.json_response(seen)
+
+
+async def allow(request):
+    limit.update(await request.json())
+    return web.json_response(limit)
+
+
+if __name__ == "__main__":
+    port, delay = int(sys.argv[1]), float(sys.argv[2])
+    app = web.Application()
+    app.add_routes([web.post("/agent", answer), web.post("/v1/chat/completions", answer)])
+    app.add_routes([web.get("/seen", show), web.post("/allow", allow)])
+    web.run_app(
+        app, host="127.0.0.1", port=port, backlog=4096, handler_cancellation=True, shutdown_timeout=0.1
+    )

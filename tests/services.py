@@ -1,0 +1,93 @@
+"""Throwaway PostgreSQL and Redis servers on free ports. Standard library only: dev.py uses this too."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class Missing(Exception):
+    """A program is not installed."""
+
+
+def program(*names):
+    # Debian keeps PostgreSQL's server programs off the PATH.
+    debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+    path = os.pathsep.join([os.environ.get("PATH", ""), *debian])
+    for name in names:
+        if found := shutil.which(name, path=path):
+            return Path(found).resolve() if name == "initdb" else Path(found)
+    raise Missing(f"{names[0]} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, what, seconds=90):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.05)
+    return value
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command, stop=signal.SIGTERM, **options):
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, **options)
+    try:
+        yield process
+    finally:
+        process.send_signal(stop)
+        process.wait(60)
+
+
+@contextmanager
+def postgres():
+    """Yields the URL of the server's `postgres` database."""
+    programs, port = program("initdb").parent, free_port()
+    with tempfile.TemporaryDirectory(prefix="evalhub-postgres-") as folder:
+        options = {"cwd": folder, "stderr": subprocess.DEVNULL}
+        if hasattr(os, "geteuid") and os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        create = [
+            programs / "initdb",
+            "--no-sync",
+            "-A",
+            "trust",
+            "-U",
+            "postgres",
+            "-E",
+            "UTF8",
+            "--no-locale",
+        ]
+        subprocess.run([*create, "data"], check=True, stdout=subprocess.DEVNULL, **options)
+        serve = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+        with running(serve, stop=signal.SIGQUIT, **options):
+            ask = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "postgres"]
+            wait_for(lambda: subprocess.run(ask).returncode == 0, "PostgreSQL")
+            yield f"postgres://postgres@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def redis():
+    """Yields the server's URL."""
+    port = free_port()
+    server = program("redis-server", "valkey-server")
+    with running([server, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]):
+        wait_for(lambda: is_listening(port), "Redis")
+        yield f"redis://127.0.0.1:{port}/0"

@@ -1,0 +1,78 @@
+"""Real processes, real services and a real browser. A missing program skips a test, except in CI."""
+
+import os
+import uuid
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests import services
+from tests.stacks import Installation, mock_agent
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@contextmanager
+def required():
+    try:
+        yield
+    except services.Missing as missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with required(), services.postgres() as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(postgres_server):
+    """An empty database."""
+    name = f"evalhub_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres_server.rpartition('/')[0]}/{name}"
+
+
+@pytest.fixture
+def redis_url():
+    with required(), services.redis() as url:
+        yield url
+
+
+@pytest.fixture
+def embedded(tmp_path):
+    """An empty data folder; nothing runs yet."""
+    with Installation(tmp_path) as installation:
+        yield installation
+
+
+@pytest.fixture
+def server(tmp_path, database_url, redis_url):
+    """Server mode on an empty database; only PostgreSQL and Redis run yet."""
+    with Installation(tmp_path, database_url, redis_url) as installation:
+        yield installation
+
+
+@pytest.fixture
+def agent():
+    with mock_agent() as agent:
+        yield agent
+
+
+@pytest.fixture
+def page():
+    """A browser tab. An error in its console fails the test."""
+    with required():
+        chromium = services.program("chromium", "chromium-browser", "google-chrome")
+    # For one test only: while Playwright is open, its event loop keeps Django and asyncio.run from working.
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        errors = []
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        yield page
+    assert errors == []
