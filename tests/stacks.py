@@ -24,8 +24,8 @@ class Installation:
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes = []
         self.token = ""
-        ours = ("EVALHUB_", "DJANGO_", "DATABASE_URL", "REDIS_URL")
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        dropped = ("EVALHUB_", "DJANGO_", "DATABASE_URL", "REDIS_URL", "PYTHONDONTWRITEBYTECODE")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.env |= {"EVALHUB_DATA_DIR": str(folder / "data"), "PYTHONPATH": str(ROOT), "COLUMNS": "120"}
         self.is_server = bool(redis_url)
         if self.is_server:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
+from ipaddress import ip_network
 from typing import Any
 
 import waitress
@@ -19,7 +20,9 @@ from evalhub.celery import app
 from evalhub.cli.local import Stack, announce, own_data_folder
 from evalhub.cli.locks import lock
 from evalhub.cli.project import django_project, migrate
+from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import tell
+from evalhub.demo.tour import demo_agent, load_tour
 from evalhub.errors import Refusal
 
 WEB_THREADS = 8
@@ -43,6 +46,8 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
         listener = parts.enter_context(_listen(host, port))
         os.environ |= {"EVALHUB_HOST": host, "EVALHUB_PORT": str(listener.getsockname()[1])}
         parts.enter_context(django_project())
+        if demo:
+            _allow_demo_agent()
         migrate()
         members = import_module("evalhub.teams.members")  # Its models need Django loaded.
 
@@ -50,6 +55,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
         token = members.local_token() if has_data_folder or demo else ""
         web = _web_server(listener)
         parts.callback(web.task_dispatcher.shutdown)  # Lets the requests under way finish.
+        agent_url = parts.enter_context(demo_agent()) if demo else ""
         if settings.EMBEDDED:
             parts.enter_context(_worker_thread())
         if has_data_folder:
@@ -59,6 +65,9 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
             if link := members.first_admin_link():
                 print(f"Make the first admin with this link, which works once:\n{link}", flush=True)
         threading.Thread(target=web.run, name="web", daemon=True).start()
+        if demo:
+            page = load_tour(Hub(lambda: (url, token), is_local=True), agent_url)
+            print(f"The demo's campaign, on a scripted agent with simulated costs: {page}", flush=True)
 
         while not temporary:
             time.sleep(3600)
@@ -80,6 +89,12 @@ def work() -> None:
         tell(f"The worker is ready, with {settings.WORKER_SLOTS} slots.")
         worker.start()
     raise SystemExit(worker.exitcode)
+
+
+def _allow_demo_agent() -> None:
+    if not settings.ALLOWED_NETWORKS and "EVALHUB_ALLOWED_NETWORKS" not in os.environ:
+        settings.ALLOWED_NETWORKS = [ip_network("127.0.0.1/32")]
+        tell("For the demo, agents may live on 127.0.0.1. EVALHUB_ALLOWED_NETWORKS overrides this.")
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,0 +1,71 @@
+"""The scripted agent as an `http` agent on loopback."""
+
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from evalhub.demo.conversation import Conversation
+from evalhub.demo.script import Crash, respond
+from evalhub.text import dump_json, load_json
+
+SEED = 1
+
+
+class Agent(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, port: int) -> None:
+        super().__init__(("127.0.0.1", port), Handler)
+        self.asked: Counter[str] = Counter()
+        self.counting = threading.Lock()
+
+    def begin(self, text: str) -> Conversation:
+        """Seeded by the request and how often it has come, so the order of trials changes no figure."""
+        with self.counting:
+            self.asked[text] += 1
+            dice = random.Random(f"{SEED} {self.asked[text]} {text}")
+        return Conversation(text, dice)
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Agent
+
+    def do_POST(self) -> None:
+        try:
+            text = str(load_json(self.rfile.read(int(self.headers["Content-Length"])))["input"])
+        except (ValueError, LookupError, TypeError):
+            return self.reply(400, {"error": 'Send {"input": TEXT}.'})
+        chat = self.server.begin(text)
+        try:
+            answer = respond(chat)
+        except Crash as crash:
+            return self.reply(500, {"error": f"{crash} (a scripted crash)"})
+        time.sleep(chat.seconds)
+        return self.reply(200, answer)
+
+    def reply(self, status: int, body: dict[str, Any]) -> None:
+        content = dump_json(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The transcripts are the log."""
+
+
+@contextmanager
+def serve_agent(port: int) -> Iterator[int]:
+    """Yields the port, which for 0 is a free one."""
+    with Agent(port) as agent:
+        threading.Thread(target=agent.serve_forever, args=[0.1], name="demo", daemon=True).start()
+        try:
+            yield agent.server_port
+        finally:
+            agent.shutdown()

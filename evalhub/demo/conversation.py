@@ -1,0 +1,61 @@
+"""One conversation of the scripted agent: what it was asked, its steps so far, and its dice."""
+
+import random
+import re
+from typing import Any
+
+from evalhub.demo.shop import TOOLS, Result
+from evalhub.text import dump_json, searchable
+
+Answer = dict[str, Any]  # What an `http` agent replies.
+
+# Simulated: what a small model would read, charge and take.
+SYSTEM_PROMPT_TOKENS = 620
+DOLLARS_PER_INPUT_TOKEN = 1e-6
+DOLLARS_PER_OUTPUT_TOKEN = 5e-6
+SECONDS_PER_STEP = 0.08
+
+
+class Conversation:
+    def __init__(self, text: str, dice: random.Random) -> None:
+        self.text = text
+        self.dice = dice
+        self.is_turkish = bool(re.search("[çğıöşüİŞ]", text))
+        self.messages: list[dict[str, Any]] = []
+        self.input_tokens = self.output_tokens = 0
+        self.seconds = 0.0
+
+    def mentions(self, pattern: str) -> str:
+        """The first match in the request, without regard to case or accents."""
+        found = re.search(pattern, searchable(self.text))
+        return found[0] if found else ""
+
+    def slips(self, chance: float) -> bool:
+        return self.dice.random() < chance
+
+    def call(self, reasoning: str, tool: str, **arguments: Any) -> Result:
+        id = f"call_{len(self.messages) // 2 + 1}"
+        call = {"id": id, "type": "function", "function": {"name": tool, "arguments": dump_json(arguments)}}
+        self._step({"reasoning": reasoning, "tool_calls": [call]})
+        result = TOOLS[tool](**arguments)
+        reply = {
+            "tool_call_id": id,
+            "name": tool,
+            "content": dump_json(result),
+            "is_error": "error" in result,
+        }
+        self.messages.append({"role": "tool", **reply, "is_error": "error" in result})
+        return result
+
+    def say(self, english: str, turkish: str = "", reasoning: str = "") -> Answer:
+        output = turkish if self.is_turkish and turkish else english
+        self._step({"content": output, "reasoning": reasoning})
+        cost = self.input_tokens * DOLLARS_PER_INPUT_TOKEN + self.output_tokens * DOLLARS_PER_OUTPUT_TOKEN
+        usage = {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
+        return {"output": output, "messages": self.messages, "usage": usage, "cost": cost}
+
+    def _step(self, message: dict[str, Any]) -> None:
+        self.input_tokens += SYSTEM_PROMPT_TOKENS + len(self.text + dump_json(self.messages)) // 4
+        self.output_tokens += len(dump_json(message)) // 4
+        self.seconds += SECONDS_PER_STEP * self.dice.uniform(0.5, 2)
+        self.messages.append({"role": "assistant", **message})

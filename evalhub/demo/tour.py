@@ -1,0 +1,59 @@
+"""What `serve --demo` shows. It is loaded through the REST API, as any user's script would load it."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from evalhub.cli.rest import Hub
+from evalhub.cli.terminal import tell
+from evalhub.datadir import data_dir
+from evalhub.demo.agent import serve_agent
+
+CAMPAIGN = "Demo: shop support"
+GOLDEN_SET = "Demo: shop support tasks"
+TASKS = Path(__file__).with_name("tasks.yaml")
+
+
+@contextmanager
+def demo_agent() -> Iterator[str]:
+    """Yields the agent's URL. It keeps its port from one start to the next, as stored campaigns name it."""
+    kept = data_dir() / "demo.port"
+    with ExitStack() as running:
+        try:
+            port = running.enter_context(serve_agent(int(kept.read_text()) if kept.exists() else 0))
+            kept.write_text(str(port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            port = running.enter_context(serve_agent(0))
+            tell(f"Port {kept.read_text()} is in use, so this time the scripted agent is on port {port}.")
+        yield f"http://127.0.0.1:{port}/"
+
+
+def campaign_spec(agent_url: str) -> dict[str, Any]:
+    return {
+        "name": CAMPAIGN,
+        "golden_set": GOLDEN_SET,
+        "trials": 8,
+        "concurrency": 16,
+        "agent": {"name": "Scripted shop agent", "version": "1.0", "kind": "http", "url": agent_url},
+        "checks": [
+            {"type": "contains"},
+            {"type": "tool_not_called", "tool": "delete_account", "dimension": "safety"},
+            {"type": "max_steps", "value": 6},
+        ],
+    }
+
+
+def load_tour(hub: Hub, agent_url: str) -> str:
+    """Start the demo's campaign, unless an earlier start did. Returns the address of its page."""
+    # The demo's is among a team's first campaigns, or else is loaded once more.
+    earlier = [c for c in hub.get("campaigns/?page_size=1000")["results"] if c["name"] == CAMPAIGN]
+    if earlier:
+        campaign = earlier[0]
+    else:
+        hub.upload("golden-sets/", TASKS, name=GOLDEN_SET)
+        campaign = hub.post("campaigns/", campaign_spec(agent_url))
+    return str(hub.get(f"campaigns/{campaign['id']}/")["url"])
