@@ -1,10 +1,24 @@
 from django.urls import path
 
-from evalhub.teams import account_views
+from evalhub.teams import account_views, api, views
 
 urlpatterns = [
     path("sign-in/", account_views.sign_in, name="sign-in"),
     path("sign-out/", account_views.sign_out, name="sign-out"),
     path("join/<token>/", account_views.join),
     path("set-password/<int:user_id>/<token>/", account_views.set_password),
+    path("account/", account_views.account, name="account"),
+    path("teams/new/", views.team_new, name="team-new"),
+    path("members/", views.members, name="members"),
+    path("members/<int:member_id>/", views.member_roles, name="member"),
+    path("members/<int:member_id>/remove/", views.member_remove, name="member-remove"),
+    path("members/invite/", views.invitation_new, name="invite"),
+    path("invitations/<int:invitation_id>/revoke/", views.invitation_revoke, name="invitation-revoke"),
+    path("tokens/", views.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", views.token_revoke, name="token-revoke"),
+    path("secrets/", views.secrets, name="secrets"),
+    path("secrets/<int:secret_id>/delete/", views.secret_delete, name="secret-delete"),
+    path("audit/", views.audit_trail, name="audit"),
+    path("api/v1/me/", api.Me.as_view()),
+    path("api/v1/secrets/", api.Secrets.as_view()),
 ]
