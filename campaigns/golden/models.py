@@ -36,9 +36,13 @@ class GoldenVersion(TeamOwned):
     def __str__(self) -> str:
         return f"{self.golden_set} v{self.number}"
 
+    @property
+    def holds(self) -> Q:
+        """Which of the set's rows belong to this version."""
+        return Q(since__lte=self.number) & (Q(until=None) | Q(until__gt=self.number))
+
     def tasks(self) -> QuerySet["GoldenTask"]:
-        alive = Q(since__lte=self.number) & (Q(until=None) | Q(until__gt=self.number))
-        return GoldenTask.objects.filter(alive, golden_set_id=self.golden_set_id).order_by("position")
+        return GoldenTask.objects.filter(self.holds, golden_set_id=self.golden_set_id).order_by("position")
 
 
 class GoldenTask(models.Model):

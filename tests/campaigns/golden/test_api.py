@@ -17,7 +17,7 @@ def test_a_file_becomes_a_set_and_the_same_file_makes_no_version(api):
     first = upload(api, "Soru;Cevap\nİade?;007\nKargo?;yarın\n")
     assert (first.status_code, first.json()["version"], first.json()["tasks"]) == (201, 1, 2)
     assert upload(api, "Soru;Cevap\nİade?;007\nKargo?;yarın\n").json() == first.json()
-    assert [(task["input"], task["expected"]) for task in tasks_of(api, first)][0] == ("İade?", "007")
+    assert [task["expected"] for task in tasks_of(api, first)] == ["007", "yarın"]
 
 
 def test_old_versions_stay_and_tasks_page_in_their_order(api):

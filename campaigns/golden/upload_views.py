@@ -1,0 +1,109 @@
+"""The upload page. The browser sends the file again with each choice, so a preview stores nothing."""
+
+from pathlib import PurePath
+from typing import Any
+
+from django import forms
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRedirect
+
+from campaigns.golden.columns import TASK_NAMES
+from campaigns.golden.difference import compare_tasks, count_changes
+from campaigns.golden.edit_views import show_saved
+from campaigns.golden.models import GoldenSet, GoldenVersion
+from campaigns.golden.reading import PREVIEW_ROWS, AmbiguousColumns, GoldenFile, ReadChoices, UnreadableTasks
+from campaigns.golden.uploads import read_upload, remember_columns
+from campaigns.golden.versions import lock_newest, save_version, start_set
+from evalhub.errors import Conflict, Refusal
+from evalhub.files.decoding import ENCODINGS
+from evalhub.forms import Form
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.text import digest, shorten, storable
+
+UNDECIDED = "\t"  # No column has this name.
+
+
+class UploadForm(Form):
+    file = forms.FileField(allow_empty_file=True, help_text="CSV, Excel (xlsx), JSON, JSON Lines or YAML.")
+    into = forms.ModelChoiceField(None, label="Save as", required=False, empty_label="A new golden set")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        into: Any = self.fields["into"]
+        into.queryset = GoldenSet.objects.order_by("name")
+        into.label_from_instance = "A new version of {}".format
+
+
+class Preview:
+    """The file as it reads under the choices posted with it."""
+
+    def __init__(self, posted: dict[str, str], file: Any, into: GoldenSet | None) -> None:
+        self.filename = storable(file.name)
+        self.newest = into.newest() if into else None
+        # A choice holds only for the table that it was made for, not for the next file or sheet.
+        self.file_key = digest([file.name, file.size])
+        is_same_file = posted.get("file_key") == self.file_key
+        self.sheet = posted.get("sheet") if is_same_file else None
+        self.encoding = posted.get("encoding") if is_same_file else None
+        self.name = (is_same_file and posted.get("name", "").strip()) or PurePath(self.filename).stem[:200]
+        self.table_key = digest(
+            [self.file_key, self.sheet or "", self.encoding or "", into.column_fields if into else {}]
+        )
+        shown = {name: posted.get(f"column-{name}", UNDECIDED) for name in TASK_NAMES}
+        columns = {name: column for name, column in shown.items() if column != UNDECIDED}
+        if posted.get("table_key") != self.table_key:
+            columns = {}
+        self.found: GoldenFile | None = None
+        self.problem, self.is_ambiguous = "", False
+        try:
+            choices = ReadChoices(self.sheet or None, self.encoding or None, columns)
+            self.found = read_upload(file.file, self.filename, choices, into)
+        except UnreadableTasks as refusal:
+            self.found, self.problem = refusal.found, str(refusal)
+            self.is_ambiguous = isinstance(refusal, AmbiguousColumns)
+        except Refusal as refusal:
+            self.problem = str(refusal)
+        mapping = self.found.mapping if self.found else {}
+        open_fields = {"input", "expected"} - set(columns) if self.is_ambiguous else set()
+        self.mapping = {
+            name: mapping.get(name, UNDECIDED if name in open_fields else "") for name in TASK_NAMES
+        }
+
+    def changes(self) -> dict[str, int] | None:
+        if not self.newest or not self.found:
+            return None
+        stored = self.newest.tasks().values_list("content", flat=True)
+        return count_changes(compare_tasks(stored, (task.dump() for task in self.found.tasks)))
+
+
+@transaction.atomic
+def _save(request: TeamRequest, preview: Preview, found: GoldenFile) -> GoldenVersion:
+    note = f"Uploaded {preview.filename}"
+    if not preview.newest:
+        version = start_set(request.member, shorten(preview.name, 200), found.tasks, note)
+    elif str(lock_newest(preview.newest.golden_set).pk) != request.POST.get("base"):
+        raise Conflict("Someone changed this set after your preview. Look at the changes again, then save.")
+    else:
+        version = save_version(request.member, preview.newest.golden_set.name, found.tasks, note)
+    remember_columns(version.golden_set, found)
+    return version
+
+
+@requires(Ability.EDIT)
+def upload(request: TeamRequest) -> HttpResponse:
+    if request.method != "POST":
+        form = UploadForm(initial={"into": request.GET.get("into")})
+        return render(request, "campaigns/golden/upload.html", {"form": form})
+    form = UploadForm(request.POST, request.FILES)
+    context = {"form": form, "encodings": ENCODINGS, "undecided": UNDECIDED, "rows": f":{PREVIEW_ROWS}"}
+    if form.is_valid():
+        posted = {name: storable(request.POST.get(name, "")) for name in request.POST}
+        context["preview"] = preview = Preview(posted, **form.cleaned_data)
+        if preview.found and not preview.problem and "preview" not in posted:
+            with form.showing_refusals():
+                saved = show_saved(request, _save(request, preview, preview.found))
+                return HttpResponseClientRedirect(saved["Location"])
+    return render(request, "campaigns/golden/_preview.html", context)

@@ -1,0 +1,126 @@
+"""Reading golden sets: the list, a set's tasks, its versions and their differences."""
+
+from collections import Counter
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.http import content_disposition_header
+
+from campaigns.golden.difference import compare_versions, count_changes
+from campaigns.golden.models import GoldenSet, GoldenTask, GoldenVersion
+from campaigns.golden.task import Task
+from campaigns.golden.versions import newest_versions
+from campaigns.golden.writing import task_fields, write_golden
+from evalhub.files.writing import FORMATS, table_format
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.text import searchable, shorten, storable
+
+PAGE_SIZE = 50
+FILTERS = ("tag", "difficulty", "language", "risk")
+MAX_FILTER_CHOICES = 200
+
+
+def asked_version(request: TeamRequest, set_id: int, parameter: str = "version") -> GoldenVersion:
+    """The version that the address names, or else the newest."""
+    golden_set = get_object_or_404(GoldenSet, pk=set_id)
+    number = request.GET.get(parameter)
+    if not number:
+        return golden_set.newest()
+    if not number.isdecimal() or len(number) > 9:
+        raise Http404
+    return get_object_or_404(golden_set.versions, number=number)
+
+
+def _render(request: TeamRequest, name: str, version: GoldenVersion, **context: Any) -> HttpResponse:
+    golden_set = version.golden_set
+    context |= {"set": golden_set, "version": version, "newest": golden_set.newest(), "formats": FORMATS}
+    return render(request, f"campaigns/golden/{name}.html", context)
+
+
+@requires(Ability.VIEW)
+def golden_sets(request: TeamRequest) -> HttpResponse:
+    page = Paginator(newest_versions().order_by("-id"), PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "campaigns/golden/list.html", {"page": page})
+
+
+@requires(Ability.VIEW)
+def tasks(request: TeamRequest, set_id: int) -> HttpResponse:
+    version = asked_version(request, set_id)
+    labels = dict(version.tasks().values_list("pk", "labels"))
+    chosen = {name: request.GET[name] for name in FILTERS if request.GET.get(name)}
+    words = searchable(storable(request.GET.get("q", ""))).split()[:20]
+    found = version.tasks()
+    for word in words:
+        found = found.filter(search_text__contains=word)
+    ids = [
+        pk
+        for pk in found.values_list("pk", flat=True)
+        if all(value in labels[pk].get(name, ()) for name, value in chosen.items())
+    ]
+    page = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
+    rows = [(row.pk, Task.parse(row.content)) for row in version.tasks().filter(pk__in=list(page))]
+    filters = []
+    for name in FILTERS:
+        counts = Counter(value for one in labels.values() for value in set(one.get(name, ())))
+        shown = dict(counts.most_common(MAX_FILTER_CHOICES))
+        if name in chosen:
+            shown[chosen[name]] = counts[chosen[name]]
+        if shown:
+            filters.append({"name": name, "chosen": chosen.get(name), "choices": sorted(shown.items())})
+    return _render(
+        request, "tasks", version, page=page, rows=rows, filters=filters, is_filtered=chosen or words
+    )
+
+
+@requires(Ability.VIEW)
+def task(request: TeamRequest, golden_task_id: int) -> HttpResponse:
+    row = get_object_or_404(GoldenTask, pk=golden_task_id)
+    shown = Task.parse(row.content)
+    fields = {name: value for name, value in task_fields(shown).items() if name not in ("id", "input")}
+    context = {"row": row, "set": row.golden_set, "task": shown, "fields": fields}
+    return render(request, "campaigns/golden/task.html", context)
+
+
+@requires(Ability.VIEW)
+def versions(request: TeamRequest, set_id: int) -> HttpResponse:
+    newest = get_object_or_404(GoldenSet, pk=set_id).newest()
+    history = newest.golden_set.versions.select_related("created_by").order_by("-number")
+    return _render(
+        request, "versions", newest, page=Paginator(history, PAGE_SIZE).get_page(request.GET.get("page"))
+    )
+
+
+@requires(Ability.VIEW)
+def difference(request: TeamRequest, set_id: int) -> HttpResponse:
+    after = asked_version(request, set_id, "to")
+    if request.GET.get("from"):
+        before = asked_version(request, set_id, "from")
+    else:
+        before = after.golden_set.versions.get(number=max(after.number - 1, 1))
+    changes = compare_versions(before, after)
+    kind = request.GET.get("kind")
+    shown = [change for change in changes if change.kind == kind] if kind else changes
+    newest = after.golden_set.newest()
+    return _render(
+        request,
+        "difference",
+        newest,
+        before=before,
+        after=after,
+        numbers=range(newest.number, 0, -1),
+        counts=count_changes(changes),
+        page=Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page")),
+    )
+
+
+@requires(Ability.VIEW)
+def export(request: TeamRequest, set_id: int) -> HttpResponse:
+    version = asked_version(request, set_id)
+    format = request.GET.get("format", "csv")
+    content = write_golden((Task.parse(row.content) for row in version.tasks()), format)
+    filename = f"{shorten(version.golden_set.name)}-v{version.number}.{format}"
+    headers = {"Content-Disposition": content_disposition_header(True, filename)}
+    return HttpResponse(content, content_type=table_format(format).content_type, headers=headers)
