@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from django import forms
@@ -158,10 +158,21 @@ class SchemaForm(Form):
         self.schema_names = list(self.fields)
         self.fields |= own
 
+    def _exact(self, name: str) -> Any:
+        """An input cannot show every value, such as a tag with a comma, so an untouched one is kept."""
+        field, stored = self.fields[name], self.initial.get(name)
+        shown = field.prepare_value(stored)
+        if isinstance(shown, str) and isinstance(field.widget, forms.TextInput):
+            shown = shown.replace("\r", "").replace("\n", "")
+        with suppress(forms.ValidationError):
+            if stored and self.cleaned_data[name] == field.clean(shown):
+                return stored
+        return self.cleaned_data[name]
+
     def clean(self) -> None:
         if self.errors:
             return
-        typed = {name: self.cleaned_data[name] for name in self.schema_names}
+        typed = {name: self._exact(name) for name in self.schema_names}
         given = {name: value for name, value in typed.items() if value not in (None, "", [], {})}
         try:
             self.value = self.schema.model_validate(given | self.fixed)
@@ -191,7 +202,12 @@ class Rows:
         self.prefix, self.kinds, self.key = prefix, kinds, key
         if data is not None:
             posted = [entry.partition(":") for entry in data.getlist(prefix)]
-            self.rows = [self._row(id, kind, data=data) for id, _, kind in posted if kind in kinds]
+            stored = {str(number): values for number, values in enumerate(initial or [])}
+            self.rows = [
+                self._row(id, kind, data=data, initial=stored.get(id))
+                for id, _, kind in posted
+                if kind in kinds
+            ]
         else:
             self.rows = [
                 self._row(str(number), values[key] if key else next(iter(kinds)), initial=values)

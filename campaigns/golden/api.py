@@ -75,7 +75,7 @@ class GoldenSets(TeamAPI):
             given = GoldenTasks.parse(request.data)
             return Response(_summary(save_version(self.member, given.name, given.tasks)), 201)
         file = request.FILES.get("file")
-        if not file:
+        if not file or not file.file:
             raise Refusal("Send the golden set as the multipart field “file”.")
         upload = GoldenUpload.parse(storable_json(request.POST.dict() | {"file": file.name}))
         columns = upload.model_dump(include={"input", "expected"}, exclude_none=True)

@@ -1,4 +1,3 @@
-from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -43,12 +42,6 @@ class TaskForm(SchemaForm):
             self.add_error(None, "A check below needs mending.")
             return
         self.fixed["checks"] = self.checks.values
-        for name, field in self.fields.items():
-            # A form cannot show every value exactly (a tag with a comma), so what is untouched is kept.
-            stored = self.initial.get(name)
-            with suppress(forms.ValidationError):
-                if stored and self.cleaned_data.get(name) == field.clean(field.prepare_value(stored)):
-                    self.cleaned_data[name] = stored
         super().clean()
 
 

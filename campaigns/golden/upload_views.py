@@ -21,14 +21,18 @@ from evalhub.files.decoding import ENCODINGS
 from evalhub.forms import Form
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
-from evalhub.text import digest, shorten, storable
+from evalhub.text import digest, storable
 
 UNDECIDED = "\t"  # No column has this name.
 
 
 class UploadForm(Form):
-    file = forms.FileField(allow_empty_file=True, help_text="CSV, Excel (xlsx), JSON, JSON Lines or YAML.")
-    into = forms.ModelChoiceField(None, label="Save as", required=False, empty_label="A new golden set")
+    file = forms.FileField(
+        allow_empty_file=True,
+        widget=forms.FileInput,
+        help_text="CSV, Excel (xlsx), JSON, JSON Lines or YAML.",
+    )
+    into: Any = forms.ModelChoiceField(None, label="Save as", required=False, empty_label="A new golden set")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -48,7 +52,8 @@ class Preview:
         is_same_file = posted.get("file_key") == self.file_key
         self.sheet = posted.get("sheet") if is_same_file else None
         self.encoding = posted.get("encoding") if is_same_file else None
-        self.name = (is_same_file and posted.get("name", "").strip()) or PurePath(self.filename).stem[:200]
+        typed = posted.get("name", "").strip() if is_same_file else ""
+        self.name = (typed or PurePath(self.filename).stem)[:200]
         self.table_key = digest(
             [self.file_key, self.sheet or "", self.encoding or "", into.column_fields if into else {}]
         )
@@ -83,7 +88,7 @@ class Preview:
 def _save(request: TeamRequest, preview: Preview, found: GoldenFile) -> GoldenVersion:
     note = f"Uploaded {preview.filename}"
     if not preview.newest:
-        version = start_set(request.member, shorten(preview.name, 200), found.tasks, note)
+        version = start_set(request.member, preview.name, found.tasks, note)
     elif str(lock_newest(preview.newest.golden_set).pk) != request.POST.get("base"):
         raise Conflict("Someone changed this set after your preview. Look at the changes again, then save.")
     else:

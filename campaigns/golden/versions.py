@@ -154,7 +154,7 @@ def _add_version(
         note=shorten(storable(note), 300),
         created_by=member.user,
     )
-    audit.record(member, "golden_set.saved", f"saved the golden set {version}", version=version.pk)
+    audit.record(member, "golden_set.saved", f"saved the golden set {version}", version_id=version.pk)
     return version
 
 

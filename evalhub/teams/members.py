@@ -1,12 +1,13 @@
 """Who is in a team, with which roles, and how the first people get in."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import ValidationError
-from django.core.validators import validate_email, validate_slug
+from django.core.validators import validate_email
 from django.db import transaction
 from django_scopes import scope, scopes_disabled
 
@@ -61,7 +62,7 @@ def lock_team(team: Team) -> None:
 
 
 def _open_team(slug: str, name: str = "") -> tuple[Team, bool]:
-    if not validate_slug.regex.search(slug) or len(slug) > 50:
+    if not re.fullmatch(r"[-\w]{1,50}", slug, re.ASCII):
         raise Refusal(f"A team's short name is up to 50 letters, digits and dashes, not “{shorten(slug)}”.")
     return Team.objects.get_or_create(slug=slug.lower(), defaults={"name": name or slug})
 

@@ -136,13 +136,13 @@ class AuditEntry(TeamOwned):
     hash = models.CharField(max_length=64)
     search_text = models.TextField()
 
-    objects = TeamManager.from_queryset(AuditEntries)()
+    objects: ClassVar[TeamManager[Self]] = TeamManager.from_queryset(AuditEntries)()
     delete = _append_only
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "number"], name="one_audit_chain")]
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         if self.pk:
             _append_only()
         super().save(**options)
