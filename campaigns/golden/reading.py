@@ -60,13 +60,12 @@ def read_golden(file: IO[bytes], filename: str, choices: ReadChoices | None = No
     table = read_table(
         file, filename, names, sheet=choices.sheet, encoding=choices.encoding, max_bytes=MAX_GOLDEN_BYTES
     )
-    records = list(islice(table.records, MAX_TASKS + 1))
-    columns = _unify_columns(records)
-    first_rows = [
-        [cell_text(values.get(column)) for column in columns] for _, values in records[:PREVIEW_ROWS]
-    ]
-    found = GoldenFile([], columns, {}, first_rows, table.sheets, table.sheet, table.encoding)
+    found = GoldenFile([], [], {}, [], table.sheets, table.sheet, table.encoding)
     try:
+        records = list(islice(table.records, MAX_TASKS + 1))
+        found.columns.extend(_unify_columns(records))
+        for _, values in records[:PREVIEW_ROWS]:
+            found.first_rows.append([cell_text(values.get(column)) for column in found.columns])
         _check_count(len(records))
         _map_columns(found, choices.columns)
         tasks = [_task(record, found.mapping, table.is_grid) for record in records]

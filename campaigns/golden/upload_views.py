@@ -30,6 +30,7 @@ class UploadForm(Form):
     file = forms.FileField(
         allow_empty_file=True,
         widget=forms.FileInput,
+        error_messages={"required": "Choose a file."},
         help_text="CSV, Excel (xlsx), JSON, JSON Lines or YAML.",
     )
     into: Any = forms.ModelChoiceField(None, label="Save as", required=False, empty_label="A new golden set")

@@ -1,5 +1,6 @@
 import io
 
+import openpyxl
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
@@ -155,3 +156,13 @@ def test_an_upload_overwrites_no_change_made_since_its_preview(pages, first):
     assert ("Someone changed this set" in refused.text, len(contents(first))) == (True, 4)
     upload(pages, into=first.golden_set_id, base=refused.context["preview"].newest.pk)
     assert list(contents(first)) == ["a", "z"]
+
+
+def test_a_broken_sheet_still_lets_another_be_chosen(pages):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["input", "expected"])
+    book.active.append(["a", "b", "under no column"])
+    book.create_sheet("Sound").append(["input"])
+    book.save(file)
+    page = pages.post("/golden-sets/upload/", {"file": SimpleUploadedFile("x.xlsx", file.getvalue())}).text
+    assert ("Row 2" in page, '<option value="Sound">' in page) == (True, True)
