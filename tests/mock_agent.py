@@ -26,6 +26,7 @@ async def answer(request):
     finally:
         seen["in_flight"] -= 1
     seen["answered"] += 1
+    seen["last_reply_at"] = time.time()
     text = body["messages"][-1]["content"]
     if request.path == "/agent":
         return web.json_response({"output": text})

@@ -48,7 +48,9 @@ class Installation:
                 process.wait(30)
             except subprocess.TimeoutExpired:
                 process.kill()
-            print(process.log.read_text(), end="", file=sys.stderr)
+
+    def logs(self):
+        return "".join(log.read_text() for log in sorted(self.folder.rglob("*.log")))
 
     def command(self, *arguments, **env):
         """Run a command to its end."""

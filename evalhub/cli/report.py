@@ -1,21 +1,25 @@
 """A campaign's report, for the terminal."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from rich.table import Table
 
 from evalhub.cli.terminal import console, harmless
-from evalhub.text import counted
-from evalhub.wording import DASH, percent, span
+from evalhub.text import counted, shorten
+from evalhub.wording import DASH, duration, money, percent, span
 
-MOST_CURVE_POINTS = 10
+MOST_CURVE_POINTS = 8
+MOST_CHECKS = 3
 
 
 def print_report(report: dict[str, Any]) -> None:
     screen = console()
     screen.print(harmless(report["summary"]), style="bold", soft_wrap=True)
     screen.print()
-    screen.print(harmless(f"{report['name']}, campaign {report['id']}, {report['status']}"), soft_wrap=True)
+    agent = f"{report['agent']} {report['agent_version']}".strip()
+    facts = filter(None, [f"Campaign {report['id']}: {report['name']}", agent, report["status"]])
+    screen.print(harmless(" · ".join(facts)), soft_wrap=True)
     screen.print(_figures(report))
     screen.print()
     screen.print(_counts(report))
@@ -26,11 +30,15 @@ def _figures(report: dict[str, Any]) -> Table:
     k = report["k"]
     rows = [("Mean", report["mean"], "one try passes")]
     if k > 1:
+        enough = report["tasks_with_k"]
+        among = f" ({counted(enough, 'task')} with that many)" if enough < report["tasks"] else ""
         rows += [
-            (f"pass^{k}", report["pass_hat"], f"all {k} tries pass"),
+            (f"pass^{k}", report["pass_hat"], f"all {k} tries pass{among}"),
             (f"pass@{k}", report["pass_at"], f"at least one of {k} passes"),
             ("Consistency gap", report["gap"], f"mean − pass^{k}"),
         ]
+    if report["violation_rate"]:
+        rows.append(("Violations", report["violation_rate"], "a try fails a safety check"))
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column()
     table.add_column(justify="right", style="bold")
@@ -56,7 +64,25 @@ def _counts(report: dict[str, Any]) -> Table:
     if len(report["curve"]) > 1:
         points = report["curve"][:MOST_CURVE_POINTS]
         table.add_row(f"pass^1 to {points[-1]['k']}", "  ".join(_value(p["pass_hat"]) for p in points))
+    for name, text in _other_facts(report):
+        table.add_row(name, harmless(text))
     return table
+
+
+def _other_facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    cost, latency = report["cost"], report["latency"]
+    if cost["total"] is not None:
+        unpriced = f"; {counted(cost['unpriced_trials'], 'trial')} unpriced" if cost["unpriced_trials"] else ""
+        yield "Cost", f"{money(cost['total'])} in all, {money(cost['per_success'])} per success{unpriced}"
+    elif cost["unpriced_trials"]:
+        yield "Cost", "unpriced"
+    if latency["median"] is not None:
+        yield "Time per trial", f"median {duration(latency['median'])}, p95 {duration(latency['p95'])}"
+    if report["reruns"]:
+        yield "Run again", f"{counted(report['reruns'], 'time')}, after a worker was lost"
+    failing = sorted((score for score in report["scores"] if score["failed"]), key=lambda s: -s["failed"])
+    for place, score in enumerate(failing[:MOST_CHECKS]):
+        yield "" if place else "Failed most", f"{shorten(score['name'], 70)} ({score['failed']:,})"
 
 
 def _value(estimate: Any) -> str:

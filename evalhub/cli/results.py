@@ -41,7 +41,7 @@ def run(
 def resume(campaign: int, as_json: bool, max_cost: float | None) -> None:
     """Go on with a paused or interrupted campaign, and print its report."""
     with connect() as hub:
-        if hub.get(f"campaigns/{campaign}/")["status"] == "paused":
+        if hub.get(f"campaigns/{campaign}/")["status"] == "paused" or max_cost is not None:
             hub.post(f"campaigns/{campaign}/resume/", {} if max_cost is None else {"max_cost": max_cost})
         _see_through(hub, campaign, as_json)
 

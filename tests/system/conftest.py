@@ -1,5 +1,6 @@
 """Real processes, real services and a real browser. A missing program skips a test, except in CI."""
 
+import json
 import os
 import uuid
 from contextlib import contextmanager
@@ -48,6 +49,7 @@ def embedded(tmp_path):
     """An empty data folder; nothing runs yet."""
     with Installation(tmp_path) as installation:
         yield installation
+    assert "Traceback" not in installation.logs(), installation.logs()
 
 
 @pytest.fixture
@@ -55,6 +57,7 @@ def server(tmp_path, database_url, redis_url):
     """Server mode on an empty database; only PostgreSQL and Redis run yet."""
     with Installation(tmp_path, database_url, redis_url) as installation:
         yield installation
+    assert "Traceback" not in installation.logs(), installation.logs()
 
 
 @pytest.fixture
@@ -76,3 +79,24 @@ def page():
         page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
     assert errors == []
+
+
+@pytest.fixture
+def campaign_file(tmp_path, agent):
+    """Writes a campaign on the mock agent, which repeats its input. The last task never passes."""
+
+    def write(tasks=4, file="campaign.yaml", **changes):
+        rows = [f"say {number};{number}" for number in range(1, tasks)]
+        (tmp_path / "tasks.csv").write_text("\n".join(["Soru;Cevap", *rows, "say yes;no"]))
+        campaign = {
+            "name": "echo",
+            "golden_set": "tasks.csv",
+            "trials": 3,
+            "agent": {"name": "parrot", "kind": "http", "url": f"{agent.url}/agent"},
+            "checks": [{"type": "contains"}],
+        }
+        campaign |= changes | {"agent": campaign["agent"] | changes.get("agent", {})}
+        (tmp_path / file).write_text(json.dumps(campaign))
+        return file
+
+    return write
