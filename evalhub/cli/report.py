@@ -72,7 +72,9 @@ def _counts(report: dict[str, Any]) -> Table:
 def _other_facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     cost, latency = report["cost"], report["latency"]
     if cost["total"] is not None:
-        unpriced = f"; {counted(cost['unpriced_trials'], 'trial')} unpriced" if cost["unpriced_trials"] else ""
+        unpriced = (
+            f"; {counted(cost['unpriced_trials'], 'trial')} unpriced" if cost["unpriced_trials"] else ""
+        )
         yield "Cost", f"{money(cost['total'])} in all, {money(cost['per_success'])} per success{unpriced}"
     elif cost["unpriced_trials"]:
         yield "Cost", "unpriced"

@@ -73,7 +73,9 @@ def test_a_wrong_key_in_the_file_stores_nothing(client, site, campaign_file):
     assert "there is no file unseen.csv" in refusal(client.command("run", file))
 
     (client.folder / "tasks.csv").rename(client.folder / "unseen.csv")
-    assert "campaign.yaml: unknown key “trails”; did you mean “trials”?" in refusal(client.command("run", file))
+    assert "campaign.yaml: unknown key “trails”; did you mean “trials”?" in refusal(
+        client.command("run", file)
+    )
     assert "unseen" not in [golden["name"] for golden in site.api("golden-sets/")["results"]]
 
 
@@ -144,4 +146,6 @@ def test_bad_settings_are_named(embedded, command, env, cause):
 
 def test_a_port_in_use_is_named(embedded):
     with socket.create_server(("127.0.0.1", embedded.port)):
-        assert f"Port {embedded.port} is in use" in refusal(embedded.command("serve", "--port", embedded.port))
+        assert f"Port {embedded.port} is in use" in refusal(
+            embedded.command("serve", "--port", embedded.port)
+        )

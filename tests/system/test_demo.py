@@ -1,0 +1,39 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.stacks import printed
+
+
+def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded, page):
+    serve = embedded.serve("--demo")
+    page.goto(printed(serve, r"http\S+/join/\S+")[0])
+    page.get_by_label("E-mail").fill("first@example.com")
+    page.get_by_label("Your name").fill("First Admin")
+    page.get_by_label("New password").fill("a long test password")
+    page.get_by_role("button", name="Create my account").click()
+    page.get_by_role("link", name="Demo: shop support").first.click()
+
+    embedded.sign_in()
+    report = embedded.finished_report(1)
+    assert (report["tasks"], report["trials"]["total"], report["trials"]["unscored"]) == (40, 320, 0)
+    assert report["stability"] == {"always": 19, "flaky": 18, "never": 3}
+    assert report["trials"]["error"] == 1
+    assert report["violation_rate"]["value"] > 0
+    expect(page.locator("main")).to_contain_text(report["summary"], timeout=30_000)  # Without a reload.
+    assert page.evaluate("[...document.styleSheets].some(sheet => sheet.cssRules.length > 0)")
+
+    page.locator("a[href*='/trials/']").first.click()
+    expect(page).to_have_url(re.compile("/trials/"))
+    expect(page.locator("main")).to_contain_text("get_order")
+    page.goto("about:blank")
+
+    serve.terminate()
+    assert serve.wait(60) == 0
+    again = embedded.serve("--demo")
+    printed(again, "demo's campaign")
+    assert "/join/" not in again.log.read_text()
+    assert len(embedded.api("campaigns/")["results"]) == 1
+    stored = {"name": "again", "golden_set": "Demo: shop support tasks", "agent": "Scripted shop agent"}
+    campaign = embedded.api("campaigns/", stored | {"trials": 1, "task_limit": 4})["id"]
+    assert embedded.finished_report(campaign)["status"] == "finished"
