@@ -1,11 +1,24 @@
 import re
+import zipfile
 
+import pytest
+from hatchling.builders.wheel import WheelBuilder
 from playwright.sync_api import expect
 
-from tests.stacks import printed
+from tests.stacks import ROOT, printed
 
 
-def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded, page):
+@pytest.fixture
+def wheel(tmp_path):
+    """The project as it is installed, so that a template or a style that the wheel lacks is missed."""
+    [built] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(built) as archive:
+        archive.extractall(tmp_path / "installed")
+    return tmp_path / "installed"
+
+
+def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded, wheel, page):
+    embedded.env["PYTHONPATH"] = str(wheel)
     serve = embedded.serve("--demo")
     page.goto(printed(serve, r"http\S+/join/\S+")[0])
     page.get_by_label("E-mail").fill("first@example.com")
