@@ -1,0 +1,146 @@
+"""Walks every URL of the project. A route with a new parameter needs a line in `objects`, and no more."""
+
+import re
+from typing import NamedTuple
+
+import pytest
+from django.db import transaction
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+from django_scopes import scope
+
+from campaigns.engine.start import read_spec, start_campaign
+from campaigns.golden.task import Task
+from campaigns.golden.versions import save_version
+from evalhub.api import TeamAPI
+from evalhub.teams.invitations import invite
+from evalhub.teams.models import Ability, ApiToken, Invitation, Role
+from evalhub.teams.secrets import save_secret
+from evalhub.teams.tokens import issue_token
+from tests.conftest import browser_of
+
+PUBLIC = {
+    "healthz",
+    "api/v1/schema/",
+    "sign-in/",
+    "sign-out/",
+    "join/<token>/",
+    "set-password/<int:user_id>/<token>/",
+}
+PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
+
+
+@pytest.fixture
+def objects(team, join):
+    """For each URL parameter, a real object of the team. Those that end in `_id` are the team's own."""
+    admin = join("admin")
+    version = save_version(admin, "refunds", [Task(input=word, expected=word) for word in ("one", "two")])
+    invite(admin, "new@example.com", ["viewer"])
+    issue_token(admin, "theirs")
+    agent = {"name": "refunds-bot", "kind": "http", "url": "http://127.0.0.1:9/"}
+    spec = {"name": "refunds", "golden_set": "refunds", "agent": agent, "checks": [{"type": "contains"}]}
+    base, campaign = (start_campaign(admin, read_spec(spec)) for _ in range(2))
+    return {
+        "campaign_id": campaign.pk,
+        "base_id": base.pk,
+        "trial_id": campaign.trials.first().pk,
+        "agent_id": campaign.agent_id,
+        "set_id": version.golden_set_id,
+        "golden_task_id": version.tasks().first().pk,
+        "member_id": join("viewer").pk,
+        "invitation_id": Invitation.objects.get().pk,
+        "token_id": ApiToken.objects.filter(member=admin).get().pk,
+        "secret_id": save_secret(admin, "KEY", "value", "https://example.com").pk,
+    }
+
+
+class Route(NamedTuple):
+    pattern: str
+    view: object
+
+    @property
+    def api(self):
+        kind = getattr(self.view, "cls", None)
+        return kind if kind and issubclass(kind, TeamAPI) else None
+
+    def abilities(self):
+        """What each of its methods needs."""
+        if not self.api:
+            return dict.fromkeys(["get", "post"], self.view.ability)
+        methods = [name for name in ("get", "post", "put", "patch", "delete") if hasattr(self.api, name)]
+        return {name: self.api.read if name == "get" else self.api.write for name in methods}
+
+    def path(self, objects):
+        missing = set(PARAMETER.findall(self.pattern)) - set(objects)
+        assert not missing, f"{self.pattern}: add {missing} to the fixture `objects`"
+        return "/" + PARAMETER.sub(lambda found: str(objects[found[1]]), self.pattern)
+
+
+def walk(resolver, prefix=""):
+    for entry in resolver.url_patterns:
+        pattern = prefix + str(entry.pattern)
+        yield from (
+            walk(entry, pattern) if isinstance(entry, URLResolver) else [Route(pattern, entry.callback)]
+        )
+
+
+ROUTES = list(walk(get_resolver()))
+GUARDED = [route for route in ROUTES if route.api or hasattr(route.view, "ability")]
+
+
+def answers(member, objects, prefix=""):
+    """Every guarded route's answer to each of its methods. What a request changes is undone."""
+    browser = api = Client()
+    if member:
+        with scope(team=member.team):
+            api = Client(headers={"Authorization": f"Bearer {issue_token(member, 'walk')}"})
+        browser = browser_of(member)
+    for route in GUARDED:
+        client, path = (api, route.path(objects)) if route.api else (browser, prefix + route.path(objects))
+        for method, ability in route.abilities().items():
+            with transaction.atomic():
+                response = getattr(client, method)(path)
+                transaction.set_rollback(True)
+            yield route, method, ability, response
+
+
+def test_every_route_is_guarded_or_known_to_be_public():
+    assert {route.pattern for route in ROUTES if route not in GUARDED} == PUBLIC
+
+
+def test_a_visitor_is_asked_to_sign_in(objects):
+    for route, method, _, response in answers(None, objects, "/t/acme"):
+        if route.api:
+            assert response.status_code == 401, (method, route.pattern)
+        else:
+            assert response.get("Location", "").startswith("/sign-in/?next=/t/acme/"), (method, route.pattern)
+
+
+@pytest.mark.parametrize("role", Role.values)
+def test_a_role_gets_in_exactly_where_it_has_the_ability(objects, join, role):
+    for route, method, ability, response in answers(join(role), objects):
+        if role not in ability.value:
+            assert response.status_code == 403, (method, route.pattern)
+        elif (
+            method == "get"
+        ):  # Which also shows that `objects` are real, so a stranger's 404 means something.
+            assert response.status_code not in (401, 403, 404), (method, route.pattern)
+
+
+def test_a_stranger_finds_none_of_the_teams_objects(objects, stranger):
+    for route, method, _, response in answers(stranger, objects):
+        if "_id>" in route.pattern:
+            assert response.status_code in (404, 405), (method, route.pattern)
+        elif not response.streaming:
+            assert b"refunds" not in response.content, (method, route.pattern)
+
+
+def test_a_stranger_finds_no_page_at_the_teams_address(objects, stranger):
+    for route, method, _, response in answers(stranger, objects, "/t/acme"):
+        assert route.api or response.status_code == 404, (method, route.pattern)
+
+
+def test_a_reviewer_can_open_nothing_that_shows_results():
+    for route in GUARDED:
+        if re.match(r"(api/v1/)?(campaigns|trials|golden-sets|agents)/", route.pattern):
+            assert not {Ability.BELONG, Ability.REVIEW} & set(route.abilities().values()), route.pattern
