@@ -15,6 +15,7 @@ from typing import Any
 import waitress
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from waitress import wasyncore
 
 from evalhub.celery import app
 from evalhub.cli.local import Stack, announce, own_data_folder
@@ -53,8 +54,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
 
         url = _local_url(listener)
         token = members.local_token() if has_data_folder or demo else ""
-        web = _web_server(listener)
-        parts.callback(web.task_dispatcher.shutdown)  # Lets the requests under way finish.
+        web = parts.enter_context(_web_server(listener))
         agent_url = parts.enter_context(demo_agent()) if demo else ""
         if settings.EMBEDDED:
             parts.enter_context(_worker_thread())
@@ -64,7 +64,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
             print(f"EvalHub is at {settings.PUBLIC_URL}", flush=True)
             if link := members.first_admin_link():
                 print(f"Make the first admin with this link, which works once:\n{link}", flush=True)
-        threading.Thread(target=web.run, name="web", daemon=True).start()
+        web.start()  # Last, as /healthz says that everything is ready.
         if demo:
             page = load_tour(Hub(lambda: (url, token), is_local=True), agent_url)
             print(f"The demo's campaign, on a scripted agent with simulated costs: {page}", flush=True)
@@ -112,16 +112,29 @@ def _local_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _web_server(listener: socket.socket) -> Any:
-    return waitress.create_server(
+@contextmanager
+def _web_server(listener: socket.socket) -> Iterator[threading.Thread]:
+    """Yields its thread, not yet started."""
+    connections: dict[int, Any] = {}
+    server = waitress.create_server(
         get_wsgi_application(),
-        sockets=[listener.dup()],
+        map=connections,
+        sockets=[listener],
         threads=WEB_THREADS,
         connection_limit=1000,
         asyncore_use_poll=True,
         url_scheme=settings.PUBLIC_URL.partition(":")[0],
         ident="EvalHub",
     )
+    thread = threading.Thread(target=server.run, name="web", daemon=True)
+    try:
+        yield thread
+    finally:
+        server.task_dispatcher.shutdown()  # Lets the requests under way finish.
+        if thread.is_alive():
+            # In the server's own thread, and before the next stack may want the port.
+            server.trigger.pull_trigger(lambda: wasyncore.close_all(connections))
+            thread.join(5)
 
 
 @contextmanager
