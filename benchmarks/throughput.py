@@ -15,7 +15,7 @@ import psutil
 from tests import services
 from tests.stacks import Installation, mock_agent
 
-SAMPLE_SECONDS = 0.05
+SAMPLE_SECONDS = 0.1
 
 
 def write_campaign(folder: Path, agent_url: str, options: argparse.Namespace) -> Path:

@@ -33,6 +33,8 @@ from evalhub.teams.secrets import reveal_secrets
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.25
+# Trials that end together would restart together, and wait on each other's rows in every round.
+BATCH = 24
 
 InDatabase = Callable[..., Awaitable[Any]]
 
@@ -88,8 +90,9 @@ class Shift:
         try:
             while self.in_flight or self.ended or not self.is_leaving:
                 async with leasing:  # Else two shifts could count on the same free slot.
-                    self.changed.clear()
-                    ended, self.ended = self.ended, []
+                    ended, self.ended = self.ended[:BATCH], self.ended[BATCH:]
+                    if not self.ended:
+                        self.changed.clear()
                     renew = []
                     if time.monotonic() >= renew_at:
                         renew = [attempt.trial_id for attempt in self.in_flight]
