@@ -25,12 +25,8 @@ def _by_name(value: Any) -> Any:
     return {"name": value} if isinstance(value, str | int) else value
 
 
-class CampaignSpec(Schema):
+class RunSettings(Schema):
     name: Name = Field(description="Campaigns of one name form a series.", examples=["refunds"])
-    golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
-    golden_version: int | None = Field(None, ge=1, le=10**9)
-    agent: AnyAgent
-    checks: list[AnyCheck] = Field([], max_length=100)
     trials: int = Field(
         5, ge=1, le=MAX_TRIALS_PER_TASK, title="Tries per task", description="Each is a fresh conversation."
     )
@@ -65,6 +61,13 @@ class CampaignSpec(Schema):
                 f"k is {self.k}, but pass^{self.k} needs that many trials and there are {self.trials}"
             )
         return self
+
+
+class CampaignSpec(RunSettings):
+    golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
+    golden_version: int | None = Field(None, ge=1, le=10**9)
+    agent: AnyAgent
+    checks: list[AnyCheck] = Field([], max_length=100)
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
         checks = [*self.checks, *(check for task in tasks for check in task.checks)]

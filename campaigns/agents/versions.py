@@ -36,7 +36,7 @@ def with_stored_settings(given: Any) -> Any:
 
 
 def named(agent: Agent) -> Agent:
-    """With a name and a version. Refuses a version that was used before for another model, prompt or tools."""
+    """With a name and a version. Refuses a version that is stored with another model, prompt or tools."""
     settings = agent.model_dump(mode="json", exclude={"name", "version"}, exclude_defaults=True)
     agent = agent.model_copy(
         update={

@@ -8,6 +8,7 @@ from django.db.models.functions import Now
 from kombu.exceptions import OperationalError
 
 from campaigns.engine.models import Campaign, Trial
+from campaigns.reports.figures import Figures
 from evalhub.celery import app
 from evalhub.errors import Conflict, Refusal
 from evalhub.teams import audit
@@ -31,7 +32,9 @@ def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reaso
         campaign.seconds_running += max(0, (now - campaign.running_since).total_seconds())
     campaign.status, campaign.pause_reason = status, reason
     campaign.running_since = now if status == Status.RUNNING else None
-    campaign.ended_at = now if campaign.has_ended else None
+    if campaign.has_ended:
+        figures = Figures(list(campaign.tasks.values_list("tally", flat=True)))
+        campaign.ended_at, campaign.headline = now, figures.headline(campaign.k)
     campaign.next_call_at = campaign.held_until = None
     campaign.save()
     if status == Status.RUNNING:

@@ -2,6 +2,7 @@ from collections import Counter
 from typing import ClassVar, Self
 
 from django.db import models
+from django.urls import reverse
 
 from campaigns.agents.models import AgentVersion
 from campaigns.golden.models import GoldenVersion
@@ -48,9 +49,13 @@ class Campaign(TeamOwned):
     seconds_running = models.FloatField(default=0)  # Up to `running_since`; pauses are left out.
     running_since = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
+    headline = JSONText(default=dict)  # Its main figures once it has ended, so that a list needs no tasks.
 
     def __str__(self) -> str:
         return f"{self.name} #{self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("campaign", args=[self.pk])
 
     @property
     def has_ended(self) -> bool:

@@ -1,6 +1,7 @@
 """How tasks and results become rows, for campaigns that are run and imported alike."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from campaigns.engine.models import Campaign, CampaignTask, Transcript, Trial
 from campaigns.golden.task import Task
@@ -10,7 +11,7 @@ from evalhub.db import update_rows
 
 
 def task_row(campaign: Campaign, task: Task) -> CampaignTask:
-    facets = {
+    facets: dict[str, list[Any]] = {
         "difficulty": [task.difficulty],
         "tag": list(dict.fromkeys(task.tags)),
         "language": [task.language],

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -64,8 +64,17 @@ class Figures:
 
     def cost(self) -> float | None:
         """The agent's whole spend, or None if any of it is unpriced."""
-        return self.total["cost"] if self.total["priced"] and not self.total["unpriced"] else None
+        return round(self.total["cost"], 10) if self.total["priced"] and not self.total["unpriced"] else None
 
     def cost_per_success(self) -> float | None:
         cost, passes = self.cost(), float(self.passes.sum())
         return cost / passes if cost is not None and passes else None
+
+    def headline(self, k: int) -> dict[str, Any]:
+        return {
+            "tasks": len(self.tallies),
+            "mean": self.mean(),
+            "pass_hat": self.pass_hat(k),
+            "gap": self.gap(k),
+            "cost_per_success": self.cost_per_success(),
+        }

@@ -74,7 +74,7 @@ def _build(campaign: Campaign) -> schema.Report:
             total=figures.cost(),
             per_success=figures.cost_per_success(),
             unpriced_trials=total["unpriced"],
-            grading=None if total["grading_unpriced"] else total["grading_cost"],
+            grading=None if total["grading_unpriced"] else round(total["grading_cost"], 10),
         ),
         latency=_latency(campaign),
         steps=_steps(figures),

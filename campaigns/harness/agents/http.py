@@ -35,7 +35,7 @@ class HttpAgent(Agent):
     request: JsonTemplate | None = Field(
         None,
         title="Request body",
-        description="Leave empty to send input, messages and conversation_id. Else JSON whose strings can use "
+        description="Leave empty to send input, messages and conversation_id. Else JSON that can use "
         "{{ input }}, {{ messages }}, {{ conversation_id }}, {{ language }} and {{ metadata.COLUMN }}.",
         examples=['{"question": "{{ input }}"}'],
     )

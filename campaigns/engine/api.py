@@ -1,0 +1,108 @@
+from datetime import datetime
+from typing import Any, Self
+
+from django.conf import settings
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from campaigns.engine.lifecycle import cancel_campaign, pause_campaign, resume_campaign
+from campaigns.engine.models import Campaign
+from campaigns.engine.start import read_spec, run_again, start_campaign
+from campaigns.spec import CampaignSpec
+from evalhub.api import TeamAPI, page_of
+from evalhub.schema import Schema
+from evalhub.text import storable
+
+
+class CampaignState(BaseModel):
+    id: int
+    name: str
+    source: str
+    status: str
+    pause_reason: str
+    agent_name: str
+    agent_version: str
+    trials_done: int
+    trials_total: int
+    spent: float
+    max_cost: float | None
+    created_at: datetime
+    ended_at: datetime | None
+    url: str
+
+    @classmethod
+    def of(cls, campaign: Campaign) -> Self:
+        own = {name: getattr(campaign, name) for name in cls.model_fields if name != "url"}
+        return cls(**own, url=f"{settings.PUBLIC_URL}/t/{campaign.team.slug}/campaigns/{campaign.pk}/")
+
+
+class ResumeSpec(Schema):
+    max_cost: float | None = Field(
+        None, gt=0, title="Spending cap, in US dollars", description="Empty: no cap."
+    )
+
+
+def _show(campaign: Campaign) -> dict[str, Any]:
+    return CampaignState.of(campaign).model_dump(mode="json")
+
+
+class Campaigns(TeamAPI):
+    @extend_schema(
+        operation_id="campaigns_list", parameters=[OpenApiParameter("name")], responses=page_of(CampaignState)
+    )
+    def get(self, request: Request) -> Response:
+        campaigns = Campaign.objects.select_related("team").defer("spec")
+        name = request.query_params.get("name")
+        return self.paged(campaigns.filter(name=storable(name)) if name else campaigns, _show)
+
+    @extend_schema(request=CampaignSpec, responses={201: CampaignState})
+    def post(self, request: Request) -> Response:
+        """Start a campaign. `golden_set` and `agent` may be the names of stored ones."""
+        return Response(_show(start_campaign(self.member, read_spec(request.data))), status=201)
+
+
+class CheckCampaign(TeamAPI):
+    @extend_schema(request=CampaignSpec, responses={200: None})
+    def post(self, request: Request) -> Response:
+        """Check a campaign's settings, all but its golden set and secrets. Stores nothing."""
+        read_spec(request.data)
+        return Response({})
+
+
+class CampaignDetail(TeamAPI):
+    @extend_schema(responses=CampaignState)
+    def get(self, request: Request, campaign_id: int) -> Response:
+        """Its status and progress; cheap enough to poll."""
+        return Response(_show(get_object_or_404(Campaign.objects.defer("spec"), pk=campaign_id)))
+
+
+class Pause(TeamAPI):
+    @extend_schema(request=None, responses=CampaignState)
+    def post(self, request: Request, campaign_id: int) -> Response:
+        return Response(_show(pause_campaign(self.member, get_object_or_404(Campaign, pk=campaign_id).pk)))
+
+
+class Resume(TeamAPI):
+    @extend_schema(request=ResumeSpec, responses=CampaignState)
+    def post(self, request: Request, campaign_id: int) -> Response:
+        """`max_cost` sets a new spending cap; null lifts it."""
+        campaign = get_object_or_404(Campaign, pk=campaign_id)
+        changes = ResumeSpec.parse(request.data or {}).model_dump(exclude_unset=True)
+        return Response(_show(resume_campaign(self.member, campaign.pk, **changes)))
+
+
+class Cancel(TeamAPI):
+    @extend_schema(request=None, responses=CampaignState)
+    def post(self, request: Request, campaign_id: int) -> Response:
+        return Response(_show(cancel_campaign(self.member, get_object_or_404(Campaign, pk=campaign_id).pk)))
+
+
+class RunAgain(TeamAPI):
+    @extend_schema(request=None, responses={201: CampaignState})
+    def post(self, request: Request, campaign_id: int) -> Response:
+        return Response(
+            _show(run_again(self.member, get_object_or_404(Campaign, pk=campaign_id))), status=201
+        )

@@ -1,0 +1,103 @@
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from campaigns.engine.api import ResumeSpec
+from campaigns.engine.forecast import forecast
+from campaigns.engine.forms import CampaignForm
+from campaigns.engine.lifecycle import cancel_campaign, pause_campaign, resume_campaign
+from campaigns.engine.models import Campaign
+from campaigns.engine.start import read_spec, run_again, start_campaign
+from campaigns.golden.versions import find_version
+from evalhub.errors import Refusal
+from evalhub.files.yaml_text import dump_yaml, load_yaml
+from evalhub.forms import Form, LongText
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+
+TRY_OUT_TASKS = 3
+
+
+class YamlForm(Form):
+    yaml = LongText(
+        label="Campaign file", widget=forms.Textarea({"rows": 16, "class": "code", "spellcheck": "false"})
+    )
+
+
+@requires(Ability.EDIT)
+def new(request: TeamRequest) -> HttpResponse:
+    form = CampaignForm(request.POST if request.method == "POST" else None, _initial(request))
+    if request.method == "POST" and (spec := form.spec()):
+        if "try_out" in request.POST:
+            spec.task_limit = TRY_OUT_TASKS
+        try:
+            return redirect(start_campaign(request.member, spec))
+        except Refusal as refusal:
+            form.refusal = str(refusal)
+    return render(request, "campaigns/engine/new.html", {"form": form})
+
+
+def _initial(request: TeamRequest) -> dict[str, Any]:
+    initial: dict[str, Any] = {"checks": [{"type": "contains"}], "trials": 8}
+    if request.GET.get("from", "").isdecimal():
+        earlier = get_object_or_404(Campaign, pk=request.GET["from"])
+        golden_set = earlier.golden_version and earlier.golden_version.golden_set_id
+        initial |= earlier.spec | {"golden_set": golden_set, "agent": earlier.agent_id, "task_limit": None}
+    return initial | {name: request.GET[name] for name in ("golden_set", "agent") if name in request.GET}
+
+
+@require_POST
+@requires(Ability.EDIT)
+def show_forecast(request: TeamRequest) -> HttpResponse:
+    spec = CampaignForm(request.POST, {}).spec()
+    found = spec and forecast(spec, find_version(spec.golden_set.name).task_count)
+    return render(request, "campaigns/engine/_forecast.html", {"forecast": found, "spec": spec})
+
+
+@requires(Ability.EDIT)
+def new_from_yaml(request: TeamRequest) -> HttpResponse:
+    form = YamlForm(request.POST or None)
+    if form.is_valid():
+        try:
+            return redirect(start_campaign(request.member, read_spec(load_yaml(form.cleaned_data["yaml"]))))
+        except Refusal as refusal:
+            form.add_error("yaml", str(refusal))
+    return render(request, "campaigns/engine/yaml.html", {"form": form})
+
+
+@requires(Ability.VIEW)
+def download_yaml(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaign = get_object_or_404(Campaign, pk=campaign_id, source=Campaign.Source.RUN)
+    settings = campaign.spec | {"golden_set": campaign.spec["golden_set"]["name"]}
+    headers = {"Content-Disposition": f'attachment; filename="campaign-{campaign.pk}.yaml"'}
+    return HttpResponse(dump_yaml(settings), content_type="application/yaml", headers=headers)
+
+
+@require_POST
+@requires(Ability.EDIT)
+def pause(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    return redirect(pause_campaign(request.member, get_object_or_404(Campaign, pk=campaign_id).pk))
+
+
+@require_POST
+@requires(Ability.EDIT)
+def resume(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaign = get_object_or_404(Campaign, pk=campaign_id)
+    typed = {"max_cost": request.POST["max_cost"] or None} if "max_cost" in request.POST else {}
+    changes = ResumeSpec.parse(typed).model_dump(exclude_unset=True)
+    return redirect(resume_campaign(request.member, campaign.pk, **changes))
+
+
+@require_POST
+@requires(Ability.EDIT)
+def cancel(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    return redirect(cancel_campaign(request.member, get_object_or_404(Campaign, pk=campaign_id).pk))
+
+
+@require_POST
+@requires(Ability.EDIT)
+def again(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    return redirect(run_again(request.member, get_object_or_404(Campaign, pk=campaign_id)))

@@ -1,0 +1,144 @@
+"""An import is a campaign that arrives finished, and an export is the way back out."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import IO
+
+from django.db import transaction
+from django.db.models import F
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django_scopes import scope
+
+from campaigns.engine.lifecycle import set_status
+from campaigns.engine.models import Campaign, CampaignTask, Trial
+from campaigns.engine.rows import count_results, keep_records, task_row
+from campaigns.golden.task import Task
+from campaigns.intake.formats import read_results
+from campaigns.intake.formats.results_table import trial_row
+from campaigns.intake.trials import ImportedTrial
+from campaigns.reports.tally import scored
+from campaigns.spec import MAX_TRIALS
+from evalhub.errors import Refusal
+from evalhub.stats.reliability import usual_count
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from evalhub.text import dump_json, shorten
+
+MAX_AGENTS = 500
+BATCH_CHARACTERS = 4 * 2**20
+BATCH_TRIALS = 1000
+
+
+class _Arrival:
+    """One campaign while its trials come in."""
+
+    def __init__(self, member: Membership, name: str, first: ImportedTrial) -> None:
+        self.campaign = Campaign.objects.create(
+            team=member.team,
+            created_by=member.user,
+            source=Campaign.Source.IMPORT,
+            name=shorten(name, 200),
+            agent_name=shorten(first.agent, 200),
+            agent_version=shorten(first.agent_version, 200),
+            k=0,
+        )
+        self.k = first.k
+        self.task_ids: dict[str, int] = {}
+        self.numbers: dict[str, set[int]] = defaultdict(set)
+        self.batch: list[tuple[int, ImportedTrial]] = []
+
+    def add(self, trial: ImportedTrial) -> None:
+        taken = self.numbers[trial.task.id]
+        number = len(taken) + 1 if trial.number is None else trial.number
+        while trial.number is None and number in taken:
+            number += 1
+        if number in taken:
+            raise Refusal(
+                f"{trial.place}: trial {number} of the task “{trial.task.id}” is in the file twice."
+            )
+        if not 0 <= number < 2**31 - 1:
+            raise Refusal(f"{trial.place}: a trial's number counts from 0 or 1, and {number} does not.")
+        taken.add(number)
+        self.batch.append((number, trial))
+
+    def flush(self) -> None:
+        campaign = self.campaign
+        new = {t.task.id: t.task for _, t in self.batch if t.task.id not in self.task_ids}
+        rows = CampaignTask.objects.bulk_create(task_row(campaign, task) for task in new.values())
+        self.task_ids |= {row.key: row.pk for row in rows}
+        results = [
+            (Trial(campaign=campaign, task_id=self.task_ids[trial.task.id], number=number), trial.result)
+            for number, trial in self.batch
+        ]
+        keep_records(campaign, results)
+        count_results(campaign, results)
+        Trial.objects.bulk_create(trial for trial, _ in results)
+        self.batch = []
+
+    def finish(self) -> Campaign:
+        self.flush()
+        campaign = self.campaign
+        if any(0 in numbers for numbers in self.numbers.values()):
+            campaign.trials.update(number=F("number") + 1)
+        counts = map(scored, campaign.tasks.values_list("tally", flat=True))
+        campaign.k = self.k if self.k and 0 < self.k <= 10_000 else usual_count(counts)
+        campaign.trials_total = campaign.trials_done
+        set_status(campaign, Campaign.Status.FINISHED, timezone.now())
+        return campaign
+
+
+@transaction.atomic
+def import_results(member: Membership, file: IO[bytes], filename: str, name: str = "") -> list[Campaign]:
+    """A finished campaign for each agent in the file, or nothing at all."""
+    arrivals: dict[tuple[str, ...], _Arrival] = {}
+    held = 0
+    for count, trial in enumerate(read_results(file, filename), 1):
+        series = name.strip() or trial.campaign or PurePath(filename).stem
+        key = (series, trial.agent, trial.agent_version)
+        if key not in arrivals:
+            arrivals[key] = _Arrival(member, series, trial)
+        if count > MAX_TRIALS or len(arrivals) > MAX_AGENTS:
+            raise Refusal(
+                f"{trial.place}: a file may hold {MAX_TRIALS:,} trials of {MAX_AGENTS} agents at most."
+            )
+        arrivals[key].add(trial)
+        held += BATCH_CHARACTERS // BATCH_TRIALS + sum(len(m.content) for m in trial.result.messages)
+        if held > BATCH_CHARACTERS:
+            held = 0
+            for arrival in arrivals.values():
+                arrival.flush()
+    campaigns = [arrival.finish() for arrival in arrivals.values()]
+    ids = [campaign.pk for campaign in campaigns]
+    audit.record(member, "campaign.imported", f"imported results from {shorten(filename)}", campaigns=ids)
+    return campaigns
+
+
+def export_response(campaign: Campaign) -> StreamingHttpResponse:
+    """Every finished trial as JSON Lines, which `import_results` reads back to the same report."""
+    disposition = content_disposition_header(True, f"{slugify(campaign.name)}-{campaign.pk}.jsonl")
+    headers = {"Content-Disposition": disposition or ""}
+    return StreamingHttpResponse(_lines(campaign), content_type="application/x-ndjson", headers=headers)
+
+
+def _lines(campaign: Campaign) -> Iterator[str]:
+    with scope(team=campaign.team):  # The request's scope has ended by the time this streams.
+        done = campaign.trials.filter(state=Trial.State.DONE)
+        ids = list(done.order_by("task_id", "number").values_list("id", flat=True))
+    for start in range(0, len(ids), 100):
+        trials = done.select_related("task", "transcript").in_bulk(ids[start : start + 100])
+        for trial in map(trials.__getitem__, ids[start : start + 100]):
+            exported = ImportedTrial(
+                place="",
+                task=Task.model_validate(trial.task.content),
+                result=trial.full_result(),
+                number=trial.number,
+                agent=campaign.agent_name,
+                agent_version=campaign.agent_version,
+                campaign=campaign.name,
+                k=campaign.k,
+            )
+            yield dump_json(trial_row(exported)) + "\n"

@@ -1,0 +1,106 @@
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django_htmx.http import HttpResponseClientRefresh
+
+from campaigns.agents.models import AgentVersion
+from campaigns.engine.forecast import seconds_left
+from campaigns.engine.models import Campaign, Trial
+from campaigns.golden.models import GoldenSet
+from campaigns.golden.task import Task
+from campaigns.reports.grid import cells_of, grid_page
+from campaigns.reports.report import FACETS, report_of
+from campaigns.reports.schema import Report
+from evalhub.charts import Line, line_chart
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.text import storable
+from evalhub.transcripts.display import turns_of, whole_text
+
+# Each is the template campaigns/reports/_tab_KEY.html.
+TABS = {"slices": "Slices", "dimensions": "Six dimensions", "failures": "Why it fails"}
+
+
+@requires(Ability.VIEW)
+def campaign_list(request: TeamRequest) -> HttpResponse:
+    campaigns = Campaign.objects.select_related("golden_version__golden_set").order_by("-id")
+    text = storable(request.GET.get("q", "").strip())
+    if text:
+        campaigns = campaigns.filter(name__icontains=text) | campaigns.filter(agent_name__icontains=text)
+    page = Paginator(campaigns, 25).get_page(request.GET.get("page"))
+    context: dict[str, Any] = {
+        "page": page,
+        "is_live": any(row.status == Campaign.Status.RUNNING for row in page),
+    }
+    if not page and not text:
+        context["start"] = {"has_set": GoldenSet.objects.exists(), "has_agent": AgentVersion.objects.exists()}
+    return render(request, "campaigns/reports/list.html", context)
+
+
+@requires(Ability.VIEW)
+def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaigns = Campaign.objects.select_related("golden_version__golden_set", "created_by")
+    campaign = get_object_or_404(campaigns, pk=campaign_id)
+    if request.htmx.trigger == "poll" and campaign.status != Campaign.Status.RUNNING:
+        return HttpResponseClientRefresh()
+    report = report_of(campaign)
+    page, rows = grid_page(campaign, request.GET)
+    tab = request.GET.get("tab", "")
+    tab = tab if tab in TABS else "slices" if report.slices else "dimensions"
+    context = {
+        "campaign": campaign,
+        "report": report,
+        "seconds_left": seconds_left(campaign),
+        "poll_seconds": 2 + report.tasks // 2000,
+        "curve": _curve_chart(report),
+        "page": page,
+        "rows": rows,
+        "filters": {name: request.GET[name] for name in (*FACETS, "show", "has") if request.GET.get(name)},
+        "tabs": TABS,
+        "tab": tab,
+        "tab_template": f"campaigns/reports/_tab_{tab}.html",
+    }
+    return render(request, "campaigns/reports/campaign.html", context)
+
+
+def _curve_chart(report: Report) -> dict[str, Any] | None:
+    curve = report.curve
+    if len(curve) < 2:
+        return None
+    lines = [
+        Line("pass@k: any of k tries passes", "second", [point.pass_at for point in curve]),
+        Line("Mean", "guide", [report.mean] * len(curve)),
+        Line("pass^k: all k tries pass", "main", [point.pass_hat for point in curve]),
+    ]
+    return line_chart("pass@k and pass^k against k", [f"k = {point.k}" for point in curve], lines)
+
+
+@requires(Ability.VIEW)
+def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
+    trial = get_object_or_404(Trial.objects.select_related("campaign", "task", "transcript"), pk=trial_id)
+    result = trial.full_result() if trial.result else None
+    if "part" in request.GET:
+        try:
+            text = whole_text(result.messages if result else [], request.GET["part"])
+        except (LookupError, ValueError):
+            raise Http404 from None
+        return render(request, "parts/whole_text.html", {"text": text})
+    cells = cells_of([trial.task_id])[trial.task_id]
+    tasks = trial.campaign.tasks
+    stability = trial.task.stability
+    later = tasks.filter(stability=stability, id__gt=trial.task_id) | tasks.filter(stability__gt=stability)
+    next_task = later.order_by("stability", "id").only("id", "campaign_id").first()
+    context = {
+        "trial": trial,
+        "campaign": trial.campaign,
+        "task": Task.model_validate(trial.task.content),
+        "result": result,
+        "turns": turns_of(result.messages) if result else [],
+        "cells": cells,
+        "previous": next((cell for cell in reversed(cells) if cell["number"] < trial.number), None),
+        "next": next((cell for cell in cells if cell["number"] > trial.number), None),
+        "next_task": next_task and next_task.trials.order_by("number").only("id", "task_id").first(),
+    }
+    return render(request, "campaigns/reports/trial.html", context)

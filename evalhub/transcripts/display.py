@@ -1,0 +1,99 @@
+"""A transcript as a person reads it: each tool call with its result, and long texts left for later."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalhub.text import dump_json, shorten, storable
+from evalhub.transcripts.messages import Message, ToolCall
+
+SHOWN_CHARACTERS = 12_000
+
+
+@dataclass(frozen=True)
+class Text:
+    start: str
+    length: int
+    part: str  # Names it for `whole_text`: "3.content", "3.reasoning", or "3.0" for a call's arguments.
+
+    @property
+    def is_cut(self) -> bool:
+        return self.length > SHOWN_CHARACTERS
+
+
+@dataclass
+class ToolUse:
+    name: str
+    gist: str = ""
+    call_id: str = ""
+    arguments: Text | None = None
+    result: Text | None = None
+    answer: Message | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    place: int
+    message: Message
+    content: Text
+    reasoning: Text
+    tools: list[ToolUse] = field(default_factory=list)
+
+
+def turns_of(messages: list[Message]) -> list[Turn]:
+    turns: list[Turn] = []
+    unanswered: list[ToolUse] = []
+    for place, message in enumerate(messages):
+        if message.role != "tool":
+            texts = [_text(getattr(message, name), f"{place}.{name}") for name in ("content", "reasoning")]
+            unanswered = [_use(call, f"{place}.{number}") for number, call in enumerate(message.tool_calls)]
+            turns.append(Turn(place, message, texts[0], texts[1], list(unanswered)))
+            continue
+        use = next(
+            (use for use in unanswered if message.tool_call_id in (use.call_id, "") or not use.call_id), None
+        )
+        if use:
+            unanswered.remove(use)
+        else:
+            use, nothing = ToolUse(message.name or "Tool result"), _text("", "")
+            turns.append(Turn(place, message, nothing, nothing, [use]))
+        use.answer, use.result = message, _text(indented(message.content), f"{place}.content")
+    return turns
+
+
+def whole_text(messages: list[Message], part: str) -> str:
+    """Raises LookupError or ValueError if there is no such part."""
+    place, name = part.split(".")
+    message = messages[int(place)]
+    if name in ("content", "reasoning"):
+        return getattr(message, name)
+    return message.tool_calls[int(name)].arguments
+
+
+def indented(text: str) -> str:
+    """JSON laid out for reading, unless that would respell a number. Anything else as it is."""
+    try:
+        is_short_json = len(text) <= SHOWN_CHARACTERS and text.lstrip()[:1] in ("{", "[")
+        laid_out = (
+            dump_json(json.loads(text, parse_float=_same_spelling), indent=2) if is_short_json else text
+        )
+    except (ValueError, RecursionError):
+        return text
+    return storable(laid_out) if len(laid_out) <= SHOWN_CHARACTERS else text
+
+
+def _same_spelling(number: str) -> float:
+    if repr(float(number)) != number:
+        raise ValueError(number)
+    return float(number)
+
+
+def _text(text: str, part: str) -> Text:
+    return Text(text[:SHOWN_CHARACTERS], len(text), part)
+
+
+def _use(call: ToolCall, part: str) -> ToolUse:
+    arguments: Any = call.parsed_arguments() if len(call.arguments) <= SHOWN_CHARACTERS else call.arguments
+    if isinstance(arguments, dict):
+        arguments = ", ".join(f"{name}: {dump_json(value)}" for name, value in arguments.items())
+    return ToolUse(call.name, shorten(str(arguments), 160), call.id, _text(indented(call.arguments), part))
