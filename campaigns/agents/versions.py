@@ -9,6 +9,7 @@ from evalhub.errors import Refusal
 from evalhub.schema import Schema, unknown
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
+from evalhub.teams.secrets import reveal_secrets
 from evalhub.text import digest
 
 
@@ -66,4 +67,14 @@ def save_agent(member: Membership, agent: Agent) -> AgentVersion:
     )
     if is_new:
         audit.record(member, "agent.saved", f"saved the agent {version}", agent=version.pk)
+    return version
+
+
+@transaction.atomic
+def save_new_agent(member: Membership, agent: Agent) -> AgentVersion:
+    """A campaign may reach a stored version at another address. Saving one so would lose the change."""
+    version = save_agent(member, agent)
+    if parse_agent(version.settings) != named(agent):
+        raise Refusal(f"{version} is stored already, with other settings. Give these a new version.")
+    reveal_secrets(agent.secret_refs())
     return version

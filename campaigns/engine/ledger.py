@@ -22,7 +22,17 @@ from evalhub.wording import money
 
 MAX_RERUNS = 3
 
-_CHANGING = ["state", "lease", "leased_until", "reruns", "outcome", "seconds", "transcript", "result"]
+_CHANGING = [
+    "state",
+    "lease",
+    "leased_until",
+    "reruns",
+    "outcome",
+    "seconds",
+    "steps",
+    "transcript",
+    "result",
+]
 
 
 class Attempt(NamedTuple):

@@ -119,6 +119,7 @@ class Trial(models.Model):
 
     outcome = models.CharField(max_length=10, blank=True)
     seconds = models.FloatField(null=True)
+    steps = models.PositiveIntegerField(null=True)
     # A waiting trial that has these two was recorded already, and waits only to be graded.
     transcript = models.ForeignKey(Transcript, null=True, on_delete=models.PROTECT, related_name="trials")
     result = JSONText(null=True)  # The TrialResult without its messages.

@@ -45,7 +45,8 @@ def count_results(campaign: Campaign, results: Iterable[tuple[Trial, TrialResult
     results = list(results)
     tasks = CampaignTask.objects.only("tally").in_bulk({trial.task_id for trial, _ in results})
     for trial, result in results:
-        trial.state, trial.outcome, trial.seconds = Trial.State.DONE, result.outcome.value, result.seconds
+        trial.state, trial.outcome = Trial.State.DONE, result.outcome.value
+        trial.seconds, trial.steps = result.seconds, result.steps
         add(tasks[trial.task_id].tally, tally_of(result))
         campaign.trials_done += 1
         campaign.spent += (result.cost or 0) + (result.grading_cost or 0)

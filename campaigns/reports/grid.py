@@ -1,5 +1,6 @@
 """A row per task and a cell per trial, flaky tasks first."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,12 +27,14 @@ class GridRow:
 
 
 def grid_page(campaign: Campaign, query: Mapping[str, Any]) -> tuple[Page[Any], list[GridRow]]:
-    """`show` is a stability, `has` a key of the tally, `q` some text; any facet filters too."""
+    """`show` is a stability, `has` a key of the tally, `steps` a range, `q` some text; any facet filters too."""
     tasks = campaign.tasks.order_by("stability", "id")
     if query.get("show", "").upper() in CampaignTask.Stability.names:
         tasks = tasks.filter(stability=CampaignTask.Stability[query["show"].upper()])
     if query.get("has"):
         tasks = tasks.filter(tally__contains=dump_json(storable(query["has"])) + ":")
+    if steps := re.fullmatch(r"([0-9]{1,9})-([0-9]{1,9})", query.get("steps", "")):
+        tasks = tasks.filter(id__in=campaign.trials.filter(steps__range=steps.groups()).values("task_id"))
     if query.get("q"):
         tasks = tasks.filter(search_text__contains=searchable(storable(query["q"].strip())))
     ids: Any = tasks.values_list("id", flat=True)

@@ -57,7 +57,9 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "curve": _curve_chart(report),
         "page": page,
         "rows": rows,
-        "filters": {name: request.GET[name] for name in (*FACETS, "show", "has") if request.GET.get(name)},
+        "filters": {
+            name: request.GET[name] for name in (*FACETS, "show", "has", "steps") if request.GET.get(name)
+        },
         "tabs": TABS,
         "tab": tab,
         "tab_template": f"campaigns/reports/_tab_{tab}.html",

@@ -31,14 +31,19 @@ def _decrypt(secret: Secret) -> str | None:
         return None
 
 
-@transaction.atomic
-def save_secret(member: Membership, name: str, value: str, url: str) -> Secret:
-    """Editors add the keys that their agents need; only an admin replaces someone else's."""
+def checked_secret(name: str, value: str) -> str:
     value = value.strip()
     if not re.fullmatch(SECRET_NAME, name):
         raise Refusal("A secret's name is up to 100 letters, digits, dashes and underscores.")
     if not value or len(value) > MAX_SECRET_LENGTH or not value.isprintable():
         raise Refusal(f"The secret {name} must be one line of 1 to {MAX_SECRET_LENGTH:,} characters.")
+    return value
+
+
+@transaction.atomic
+def save_secret(member: Membership, name: str, value: str, url: str) -> Secret:
+    """Editors add the keys that their agents need; only an admin replaces someone else's."""
+    value = checked_secret(name, value)
     try:
         origin = origin_of(url)
     except ValueError as error:

@@ -9,5 +9,6 @@ from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.schema import Schema, one_of
 
 AGENTS: dict[str, type[Schema]] = {"http": HttpAgent, **dict.fromkeys(PROTOCOLS, ModelAgent)}
+KIND_TITLES = {"http": "Your own service", **{kind: protocol.title for kind, protocol in PROTOCOLS.items()}}
 
 AnyAgent = Annotated[SerializeAsAny[Agent], one_of(AGENTS, "kind")]

@@ -12,7 +12,7 @@ from evalhub.transcripts.messages import Message, ToolCall
 
 
 class FixedTool(Tool):
-    """A tool that the model may call. It always gives the same result."""
+    """The model may call it, and always gets the same result."""
 
     result: str = Field("OK", description="What every call returns.", json_schema_extra=MULTILINE)
 

@@ -1,0 +1,113 @@
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from campaigns.agents.connection import ConnectionTest, try_connection
+from campaigns.agents.forms import AgentForm, TestInputForm
+from campaigns.agents.models import AgentVersion
+from campaigns.agents.versions import parse_agent, save_new_agent
+from campaigns.harness.agents import AGENTS, KIND_TITLES
+from evalhub.errors import Refusal
+from evalhub.outbound.protocols import PROTOCOLS
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.teams.secrets import reveal_secrets
+from evalhub.transcripts.display import indented
+from evalhub.transcripts.messages import final_reply, tool_calls
+
+
+@requires(Ability.VIEW)
+def agent_list(request: TeamRequest) -> HttpResponse:
+    by_name: dict[str, dict[str, Any]] = {}
+    for version in AgentVersion.objects.annotate(runs=Count("campaigns")).order_by("-id"):
+        row = by_name.setdefault(version.name, {"newest": version, "versions": 0, "campaigns": 0})
+        row["versions"] += 1
+        row["campaigns"] += version.runs
+    return render(request, "campaigns/agents/list.html", {"agents": list(by_name.values())})
+
+
+@requires(Ability.VIEW)
+def agent_page(request: TeamRequest, agent_id: int) -> HttpResponse:
+    agent = get_object_or_404(AgentVersion, pk=agent_id)
+    parsed = parse_agent(agent.settings)
+    given = parsed.model_dump(mode="json", exclude={"name", "version", "kind"}, exclude_defaults=True)
+    fields = type(parsed).model_fields
+    context = {
+        "agent": agent,
+        "kind": KIND_TITLES[parsed.kind],
+        "settings": {
+            fields[key].title or key.replace("_", " ").capitalize(): value for key, value in given.items()
+        },
+        "versions": AgentVersion.objects.filter(name=agent.name).select_related("created_by").order_by("-id"),
+        "campaigns": agent.campaigns.select_related("golden_version__golden_set").order_by("-id")[:10],
+    }
+    return render(request, "campaigns/agents/agent.html", context)
+
+
+@requires(Ability.EDIT)
+def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpResponse:
+    """A new agent, or the next version of one."""
+    base = get_object_or_404(AgentVersion, pk=agent_id) if agent_id else None
+    kind = request.GET.get("kind", base.settings["kind"] if base else "")
+    kind = kind if kind in AGENTS else "http"
+    initial = {"url": PROTOCOLS[kind].usual_url} if kind in PROTOCOLS else {}
+    if base:
+        initial |= base.settings | {"version": ""} if base.settings["kind"] == kind else {"name": base.name}
+    form = AgentForm(kind, request.POST or None, initial)
+    if request.htmx:
+        return _test_unsaved(request, form)
+    if request.method == "POST" and (agent := form.agent()):
+        try:
+            with transaction.atomic():
+                form.settings.save_key(request.member)
+                return redirect("agent", save_new_agent(request.member, agent).pk)
+        except (Refusal, PermissionDenied) as refusal:
+            form.settings.add_error(None, str(refusal))
+    test_input = TestInputForm(request.POST or None)
+    context = {"form": form, "base": base, "kind": kind, "kinds": KIND_TITLES, "test_input": test_input}
+    return render(request, "campaigns/agents/form.html", context)
+
+
+def _test_unsaved(request: TeamRequest, form: AgentForm) -> HttpResponse:
+    try:
+        agent = form.agent()
+        if not agent:
+            wrong = [f"{field.label}: {field.errors[0]}" for field in form.settings if field.errors]
+            raise Refusal(
+                "\n".join([*wrong, *map(str, form.settings.non_field_errors())]) or "Check the tools."
+            )
+        test = try_connection(agent, form.settings.secrets(agent), TestInputForm(request.POST).task())
+    except Refusal as refusal:
+        test = ConnectionTest(problem=str(refusal))
+    return _show_test(request, test, may_pick="output" in form.settings.fields)
+
+
+@require_POST
+@requires(Ability.EDIT)
+def test_stored(request: TeamRequest) -> HttpResponse:
+    chosen = request.POST.get("agent", "")
+    agent = parse_agent(get_object_or_404(AgentVersion, pk=chosen if chosen.isdecimal() else 0).settings)
+    try:
+        test = try_connection(agent, reveal_secrets(agent.secret_refs()), TestInputForm(request.POST).task())
+    except Refusal as refusal:
+        test = ConnectionTest(problem=str(refusal))
+    return _show_test(request, test, may_pick=False)
+
+
+def _show_test(request: TeamRequest, test: ConnectionTest, may_pick: bool) -> HttpResponse:
+    messages = test.result.messages if test.result else []
+    context = {
+        "test": test,
+        "answer": final_reply(messages),
+        "tool_calls": tool_calls(messages),
+        "fields": test.reply_fields() if may_pick else [],
+        "exchanges": [
+            (e.request, e.response, e.response and indented(e.response.text)) for e in test.exchanges
+        ],
+    }
+    return render(request, "campaigns/agents/_test.html", context)
