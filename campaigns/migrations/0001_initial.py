@@ -138,6 +138,7 @@ class Migration(migrations.Migration):
                 ('reruns', models.PositiveIntegerField(default=0)),
                 ('outcome', models.CharField(blank=True, max_length=10)),
                 ('seconds', models.FloatField(null=True)),
+                ('steps', models.PositiveIntegerField(null=True)),
                 ('result', evalhub.db.JSONText(null=True)),
                 ('campaign', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaign')),
                 ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaigntask')),
