@@ -101,7 +101,8 @@ def answers(member, objects, prefix=""):
             with transaction.atomic():
                 response = getattr(client, method)(path)
                 transaction.set_rollback(True)
-            yield route, method, ability, response
+            if response.status_code != 405:  # The page does not take this method from anyone.
+                yield route, method, ability, response
 
 
 def test_every_route_is_guarded_or_known_to_be_public():
@@ -130,7 +131,7 @@ def test_a_role_gets_in_exactly_where_it_has_the_ability(objects, join, role):
 def test_a_stranger_finds_none_of_the_teams_objects(objects, stranger):
     for route, method, _, response in answers(stranger, objects):
         if "_id>" in route.pattern:
-            assert response.status_code in (404, 405), (method, route.pattern)
+            assert response.status_code == 404, (method, route.pattern)
         elif not response.streaming:
             assert b"refunds" not in response.content, (method, route.pattern)
 
