@@ -47,7 +47,7 @@ def adduser(arguments: tuple[str, ...]) -> None:
     """Add a user to a team, and print a link to set a password, or an API token."""
     if not os.environ.get("DATABASE_URL") and (stack := running_stack()) and not stack.temporary:
         os.environ.setdefault("EVALHUB_PUBLIC_URL", stack.public_url)
-    _manage("adduser", *arguments, migrated=True)
+    _manage("evalhub", "adduser", *arguments, migrated=True)
 
 
 @click.command()
@@ -68,10 +68,10 @@ def tasks(file: Path, as_json: bool, **choices: str | None) -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def manage(arguments: tuple[str, ...]) -> None:
     """Run one of Django's management commands."""
-    _manage(*arguments)
+    _manage("evalhub manage", *arguments)
 
 
-def _manage(*arguments: str, migrated: bool = False) -> None:
+def _manage(program: str, *arguments: str, migrated: bool = False) -> None:
     from django.core.management import execute_from_command_line
 
     from evalhub.cli.project import django_project, migrate
@@ -80,7 +80,7 @@ def _manage(*arguments: str, migrated: bool = False) -> None:
         if migrated:
             migrate()
         try:
-            execute_from_command_line(["evalhub", *arguments])
+            execute_from_command_line([program, *arguments])
         except SystemExit as stop:
             # Django ends with 1 on bad input, which here means a failed gate.
             raise SystemExit(2 if stop.code else 0) from None
