@@ -6,6 +6,7 @@ from django_scopes import scope
 
 from evalhub.teams.models import Membership, Team, User
 from evalhub.teams.tokens import issue_token
+from tests.running import run, service, worker  # noqa: F401 (fixtures)
 
 PASSWORD = "a long test password"
 

@@ -1,7 +1,9 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -37,3 +39,14 @@ def mangled(content, rng):
         end = start + rng.choice([0, 1, 3, 20])
         content = content[:start] + rng.choice([b"", content[start:end] * 2, *marks]) + content[end:]
     return content
+
+
+def import_table(api, outcomes, **columns):
+    """The report of imported trials. `outcomes` is {task: "10e?"}: passed, failed, error, unscored."""
+    words = {"1": "pass", "0": "fail", "e": "error", "?": ""}
+    rows = [
+        {"task": task, "passed": words[sign], **columns} for task, signs in outcomes.items() for sign in signs
+    ]
+    file = SimpleUploadedFile("results.jsonl", "\n".join(map(json.dumps, rows)).encode())
+    [report] = api.post("imports/", files={"file": file}).json()
+    return report

@@ -22,6 +22,7 @@ class Campaign(TeamOwned):
     class Source(models.TextChoices):
         RUN = "run"
         IMPORT = "import"
+        REGRADE = "regrade"  # Another campaign's transcripts, graded again.
 
     name = models.CharField(max_length=200)
     source = models.CharField(max_length=20, choices=Source, default=Source.RUN)
@@ -29,6 +30,8 @@ class Campaign(TeamOwned):
     pause_reason = models.TextField(blank=True)
     created_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     k = models.PositiveIntegerField()
+    # Of a campaign graded again: the one that first recorded its transcripts, and so owns their labels.
+    origin = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="regradings")
 
     # An import has no settings, golden set or stored agent: only the agent's name, where its file gave one.
     spec = JSONText(default=dict)  # CampaignSpec.dump(), frozen at the start.

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -27,7 +29,7 @@ class Imports(TeamAPI):
     @extend_schema(request={"multipart/form-data": UPLOAD}, responses={201: Reports})
     def post(self, request: Request) -> Response:
         """Make a finished campaign of each agent in a results file."""
-        upload = request.FILES.get("file")
+        upload: Any = request.FILES.get("file")
         if not upload:
             raise Refusal("Send the results as the multipart field “file”.")
         campaigns = import_results(self.member, upload.file, upload.name, request.POST.get("name", ""))

@@ -27,7 +27,7 @@ class GridRow:
 
 
 def grid_page(campaign: Campaign, query: Mapping[str, Any]) -> tuple[Page[Any], list[GridRow]]:
-    """`show` is a stability, `has` a key of the tally, `steps` a range, `q` some text; any facet filters too."""
+    """`show` is a stability, `has` a key of the tally, `steps` a range and `q` text. Facets filter too."""
     tasks = campaign.tasks.order_by("stability", "id")
     if query.get("show", "").upper() in CampaignTask.Stability.names:
         tasks = tasks.filter(stability=CampaignTask.Stability[query["show"].upper()])

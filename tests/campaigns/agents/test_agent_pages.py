@@ -1,0 +1,39 @@
+import pytest
+
+from campaigns.agents.models import AgentVersion
+from evalhub.teams.models import Secret
+
+
+@pytest.fixture
+def typed(service):
+    return {"name": "bot", "url": service.url, "new_key": "sk-12345678", "output": "output", "timeout": 9}
+
+
+def test_the_connection_test_shows_the_call_offers_the_fields_and_stores_nothing(pages, service, typed):
+    service.script = lambda call: {"data": {"the answer": ["<b>Hi</b>"]}}
+    shown = pages.post("/agents/new/", typed, headers={"HX-Request": "true"}).text
+    assert service.calls[0].headers["Authorization"] == "Bearer sk-12345678"
+    assert 'data-value="data.&quot;the answer&quot;[0]"' in shown
+    assert "Bearer ‹bot-key›" in shown
+    assert "sk-12345678" not in shown
+    assert "<b>Hi" not in shown
+    typed["output"] = 'data."the answer"[0]'
+    assert "Connected" in pages.post("/agents/new/", typed, headers={"HX-Request": "true"}).text
+    assert not Secret.objects.exists()
+    assert not AgentVersion.objects.exists()
+
+
+def test_a_saved_agent_keeps_its_key_as_a_secret_and_its_version_fixed(pages, service, typed):
+    assert "bot-key" in pages.post("/agents/new/", typed | {"version": "1"}, follow=True).text
+    agent = AgentVersion.objects.get()
+    assert "Connected" in pages.post("/agents/test/", {"agent": agent.pk}).text
+    assert service.calls[0].headers["Authorization"] == "Bearer sk-12345678"
+    refused = pages.post(f"/agents/{agent.pk}/change/", typed | {"version": "1", "url": f"{service.url}/v2"})
+    assert "Give these a new version" in refused.text
+    assert f"{service.url}/v2" in refused.text
+
+
+def test_a_model_agent_is_saved_with_its_tools(pages, service):
+    typed = {"name": "m", "url": service.url, "model": "x", "tools": "5:Tool", "tools-5-name": "look_up"}
+    pages.post("/agents/new/?kind=anthropic", typed)
+    assert AgentVersion.objects.get().settings["tools"][0]["name"] == "look_up"

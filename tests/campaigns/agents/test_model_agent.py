@@ -1,0 +1,153 @@
+import pytest
+from anthropic.types import Message
+from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
+from openai.types.chat import ChatCompletion
+from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+from pydantic import TypeAdapter
+
+from tests.running import chat_reply, status
+
+TOOLS = [{"name": "look_up", "description": "Finds an order.", "result": {"status": "sent"}}]
+CALL = {"id": "c1", "type": "function", "function": {"name": "look_up", "arguments": '{"order": 7}'}}
+
+
+def as_the_sdk_reads(params, body):
+    """Lazy lists are checked only when iterated, and unknown keys are dropped: so compare the whole."""
+
+    def whole(value):
+        if isinstance(value, dict):
+            return {key: whole(item) for key, item in value.items()}
+        return (
+            [whole(item) for item in value]
+            if hasattr(value, "__iter__") and not isinstance(value, str)
+            else value
+        )
+
+    adapter = TypeAdapter(params)
+    return whole(adapter.validate_python(body))
+
+
+def model(service, **settings):
+    return {"kind": "openai-chat", "url": f"{service.url}/v1", "model": "my-model"} | settings
+
+
+def test_openai_chat_runs_the_tool_loop(run, service):
+    replies = [chat_reply(None, tool_calls=[CALL], reasoning_content="Look first."), chat_reply("I say 0")]
+    assert all(ChatCompletion.model_validate(reply) for reply in replies)
+    service.script = lambda call: replies[call.number - 1]
+    report = run(trials=1, agent=model(service, system="Be brief.", tools=TOOLS, max_tokens=50))
+    last = service.calls[-1]
+    assert (last.path, set(last.body)) == (
+        "/v1/chat/completions",
+        {"model", "messages", "tools", "max_completion_tokens"},
+    )
+    assert as_the_sdk_reads(CompletionCreateParamsNonStreaming, last.body) == last.body
+    assert last.body["messages"][-1] == {
+        "role": "tool",
+        "tool_call_id": "c1",
+        "content": '{"status": "sent"}',
+    }
+    [trial] = run.trials(report["id"])
+    assert (trial["outcome"], trial["steps"], trial["messages"][2]["reasoning"]) == (
+        "passed",
+        2,
+        "Look first.",
+    )
+    assert (report["usage"]["input_tokens"], report["cost"]["total"], report["cost"]["unpriced_trials"]) == (
+        20,
+        None,
+        1,
+    )
+
+
+def test_anthropic_gets_its_thinking_back_and_cached_tokens_have_their_own_price(run, service, api):
+    thinking = {"type": "thinking", "thinking": "Look first.", "signature": "abc"}
+    uses = [{"type": "tool_use", "id": id, "name": "look_up", "input": {"order": 7}} for id in "ab"]
+    usage = {
+        "input_tokens": 300,
+        "cache_read_input_tokens": 600,
+        "cache_creation_input_tokens": 100,
+        "output_tokens": 100,
+    }
+    frame = {"id": "m", "type": "message", "role": "assistant", "model": "claude-sonnet-4-6", "usage": usage}
+    replies = [
+        frame | {"content": [thinking, *uses], "stop_reason": "tool_use"},
+        frame | {"content": [{"type": "text", "text": "I say 0"}], "stop_reason": "end_turn"},
+    ]
+    assert all(Message.model_validate(reply) for reply in replies)
+    service.script = lambda call: replies[call.number - 1]
+    api.post("secrets/", {"name": "KEY", "value": "sk-ant-12345", "url": service.url})
+    agent = model(
+        service, kind="anthropic", model="claude-sonnet-4-6", system="Be brief.", tools=TOOLS, secret="KEY"
+    )
+    report = run(trials=1, agent=agent)
+    last = service.calls[-1]
+    assert (last.path, last.headers["x-api-key"], last.body["system"]) == (
+        "/v1/messages",
+        "sk-ant-12345",
+        "Be brief.",
+    )
+    assert as_the_sdk_reads(MessageCreateParamsNonStreaming, last.body) == last.body
+    assert last.body["messages"][1]["content"] == [thinking, *uses]
+    assert [block["tool_use_id"] for block in last.body["messages"][2]["content"]] == ["a", "b"]
+    assert (report["trials"]["passed"], report["usage"]["input_tokens"]) == (1, 2000)
+    assert report["cost"]["total"] == pytest.approx(2 * 0.002955)
+
+
+def test_anthropic_sampling_needs_the_older_version(run, service):
+    service.script = lambda call: {"content": []}
+    for settings in ({}, {"temperature": 0}):
+        run(trials=1, agent=model(service, kind="anthropic", **settings))
+    assert [call.headers["anthropic-version"] for call in service.calls] == ["2026-10-21", "2023-06-01"]
+
+
+def test_own_prices_count_cached_and_reasoning_tokens_once(run, service):
+    usage = {
+        "prompt_tokens": 1000,
+        "completion_tokens": 100,
+        "prompt_tokens_details": {"cached_tokens": 400},
+        "completion_tokens_details": {"reasoning_tokens": 60},
+    }
+    service.script = lambda call: chat_reply("say 0", usage)
+    report = run(agent=model(service, input_price=10, cached_price=1, output_price=20))
+    assert report["cost"]["per_success"] == pytest.approx((600 * 10 + 400 * 1 + 100 * 20) / 1e6)
+    assert report["usage"]["reasoning_tokens"] == 120
+
+
+@pytest.mark.parametrize(
+    ("faults", "retries", "calls", "outcome"),
+    [(2, 3, 3, "passed"), (9, 3, 4, "unscored"), (9, 0, 1, "error")],
+)
+def test_a_providers_fault_is_repeated_and_counted(run, service, faults, retries, calls, outcome):
+    service.script = lambda call: (
+        status(503, retry_after_ms=1) if call.number <= faults else chat_reply("say 0")
+    )
+    report = run(trials=1, agent=model(service, retries=retries))
+    assert (len(service.calls), report["trials"][outcome], report["retries"]) == (calls, 1, calls - 1)
+
+
+@pytest.mark.parametrize(
+    ("code", "error", "headers", "ending"),
+    [
+        (429, {"type": "insufficient_quota"}, {}, "paused"),
+        (400, {"message": "You have reached your specified API usage limits."}, {}, "paused"),
+        (400, {"code": "model_not_found"}, {}, "paused"),
+        (400, {"message": "The prompt is too long."}, {}, "finished"),
+        (500, {}, {"x_should_retry": "false"}, "finished"),
+    ],
+)
+def test_what_cannot_get_better_is_not_repeated(run, service, code, error, headers, ending):
+    service.script = lambda call: status(code, {"error": error}, **headers)
+    report = run(trials=1, agent=model(service))
+    assert (report["status"], len(service.calls), report["trials"]["error"]) == (
+        ending,
+        1,
+        ending == "finished",
+    )
+
+
+def test_running_out_of_steps_is_an_error_with_its_transcript(run, service):
+    broken = CALL | {"function": {"name": "look_up", "arguments": '{"order": '}}
+    service.script = lambda call: chat_reply(None, tool_calls=[broken])
+    [trial] = run.trials(run(trials=1, agent=model(service, tools=TOOLS, max_steps=3))["id"])
+    assert (trial["outcome"], trial["steps"], trial["messages"][2]["is_error"]) == ("error", 3, True)

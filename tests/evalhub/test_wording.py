@@ -1,0 +1,17 @@
+from evalhub.templatetags.ui import markdown
+from evalhub.wording import duration, money, percent
+
+
+def test_zero_is_zero_and_missing_is_a_dash():
+    assert [percent(0), money(0), duration(0)] == ["0%", "$0", "0 ms"]
+    assert {percent(None), money(None), duration(None)} == {"–"}
+
+
+def test_nearly_always_never_reads_as_always():
+    assert [percent(share) for share in (0.001, 0.42, 0.999, 1)] == ["<1%", "42%", ">99%", "100%"]
+
+
+def test_markdown_runs_no_script_and_loads_no_image():
+    html = markdown("**Hi** <script>x()</script> ![a](http://example.com/a.png) [b](javascript:x())")
+    assert "<strong>Hi</strong>" in html
+    assert not any(tag in html for tag in ("<script", "<img", 'href="javascript'))
