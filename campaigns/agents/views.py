@@ -87,8 +87,8 @@ def _test_unsaved(request: TeamRequest, form: AgentForm) -> HttpResponse:
     return _show_test(request, test, may_pick="output" in form.settings.fields)
 
 
-@require_POST
 @requires(Ability.EDIT)
+@require_POST
 def test_stored(request: TeamRequest) -> HttpResponse:
     chosen = request.POST.get("agent", "")
     agent = parse_agent(get_object_or_404(AgentVersion, pk=chosen if chosen.isdecimal() else 0).settings)

@@ -49,8 +49,8 @@ def _initial(request: TeamRequest) -> dict[str, Any]:
     return initial | {name: request.GET[name] for name in ("golden_set", "agent") if name in request.GET}
 
 
-@require_POST
 @requires(Ability.EDIT)
+@require_POST
 def show_forecast(request: TeamRequest) -> HttpResponse:
     spec = CampaignForm(request.POST, {}).spec()
     found = spec and forecast(spec, find_version(spec.golden_set.name).task_count)
@@ -76,14 +76,14 @@ def download_yaml(request: TeamRequest, campaign_id: int) -> HttpResponse:
     return HttpResponse(dump_yaml(settings), content_type="application/yaml", headers=headers)
 
 
-@require_POST
 @requires(Ability.EDIT)
+@require_POST
 def pause(request: TeamRequest, campaign_id: int) -> HttpResponse:
     return redirect(pause_campaign(request.member, get_object_or_404(Campaign, pk=campaign_id).pk))
 
 
-@require_POST
 @requires(Ability.EDIT)
+@require_POST
 def resume(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
     typed = {"max_cost": request.POST["max_cost"] or None} if "max_cost" in request.POST else {}
@@ -91,13 +91,13 @@ def resume(request: TeamRequest, campaign_id: int) -> HttpResponse:
     return redirect(resume_campaign(request.member, campaign.pk, **changes))
 
 
-@require_POST
 @requires(Ability.EDIT)
+@require_POST
 def cancel(request: TeamRequest, campaign_id: int) -> HttpResponse:
     return redirect(cancel_campaign(request.member, get_object_or_404(Campaign, pk=campaign_id).pk))
 
 
-@require_POST
 @requires(Ability.EDIT)
+@require_POST
 def again(request: TeamRequest, campaign_id: int) -> HttpResponse:
     return redirect(run_again(request.member, get_object_or_404(Campaign, pk=campaign_id)))
