@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from campaigns.gates import Gate
 from campaigns.golden.task import Task
 from campaigns.harness.agents import AnyAgent
 from campaigns.harness.checks import AnyCheck
@@ -68,6 +69,7 @@ class CampaignSpec(RunSettings):
     golden_version: int | None = Field(None, ge=1, le=10**9)
     agent: AnyAgent
     checks: list[AnyCheck] = Field([], max_length=100)
+    gate: Gate = []
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
         checks = [*self.checks, *(check for task in tasks for check in task.checks)]

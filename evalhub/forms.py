@@ -1,7 +1,7 @@
 """Forms made from schemas, so that a field is declared once for files, the API and pages."""
 
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -91,6 +91,15 @@ class LongText(forms.CharField):
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
+class Percentage(forms.FloatField):
+    def prepare_value(self, value: Any) -> Any:
+        return f"{value * 100:.10g}" if isinstance(value, float | int) else value
+
+    def clean(self, value: Any) -> float | None:
+        typed = super().clean(value)
+        return None if typed is None else round(typed / 100, 12)
+
+
 def _plain_type(annotation: Any) -> Any:
     """The type without its `| None` and its constraints."""
     if get_origin(annotation) in (Union, types.UnionType, Annotated):
@@ -110,7 +119,11 @@ def _form_field(name: str, info: FieldInfo) -> forms.Field:
     kind = _plain_type(info.annotation)
     inner = [_plain_type(part) for part in get_args(kind)]
     field: forms.Field
-    if kind is bool:
+    if hints.get("hidden"):
+        field = forms.CharField(widget=forms.HiddenInput, **common)
+    elif hints.get("percent"):
+        field = Percentage(**common)
+    elif kind is bool:
         field = forms.BooleanField(**common)
         field.required = False
     elif get_origin(kind) is Literal:
@@ -185,7 +198,7 @@ class SchemaForm(Form):
 
 
 class Rows:
-    """A list of forms with “add another”, each of one of several `kinds` that its `key` field names.
+    """A list of forms with “add another”, each of one of several `kinds` that `key` or `kind_of` names.
 
     The browser adds a row by copying a template. Each row posts `prefix=ID:KIND`, which keeps their order.
     """
@@ -197,6 +210,7 @@ class Rows:
         data: QueryDict | None = None,
         *,
         key: str | None = None,
+        kind_of: Callable[[dict[str, Any]], str] | None = None,
         initial: list[dict[str, Any]] | None = None,
     ) -> None:
         self.prefix, self.kinds, self.key = prefix, kinds, key
@@ -209,8 +223,9 @@ class Rows:
                 if kind in kinds
             ]
         else:
+            kind_of = kind_of or (lambda values: values[key] if key else next(iter(kinds)))
             self.rows = [
-                self._row(str(number), values[key] if key else next(iter(kinds)), initial=values)
+                self._row(str(number), kind_of(values), initial=values)
                 for number, values in enumerate(initial or [])
             ]
 

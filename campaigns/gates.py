@@ -1,0 +1,261 @@
+"""What a gate may ask for. `review.releases.gate` holds the rules against the evidence."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
+
+from evalhub.schema import ADVANCED, PERCENT, Name, Schema, unknown
+
+MAX_RULES = 50
+SLICES = ("difficulty", "tag", "language", "risk")
+METRICS = {
+    "pass_hat": "Tasks that pass k tries in a row (pass^k)",
+    "mean": "Tries that pass (mean)",
+    "pass_at": "Tasks that pass once in k tries (pass@k)",
+    "violation_rate": "Tries that break a safety rule",
+    "gap": "Consistency gap",
+}
+LABELS: dict[str, Any] = {"labels": METRICS}
+PROOF: dict[str, Any] = {"labels": {"value": "The figure itself", "interval": "Proof: its whole interval"}}
+
+
+def exactly(number: float, scale: int = 1) -> str:
+    """A bar as its author wrote it, never rounded."""
+    return f"{(Decimal(repr(number)) * scale).normalize():f}"
+
+
+def _known_slices(where: dict[str, str]) -> dict[str, str]:
+    for facet in where:
+        if facet not in SLICES:
+            raise ValueError(unknown("slice", facet, SLICES))
+    return where
+
+
+def _fraction(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError("should be from 0% to 100%, which a file writes as 0 to 1")
+    return value
+
+
+Fraction = Annotated[float, AfterValidator(_fraction)]
+Where = Annotated[
+    Annotated[dict[str, Name], AfterValidator(_known_slices)] | None,
+    Field(
+        title="Only on some tasks",
+        description="By difficulty, tag, language or risk; one a line.",
+        examples=["risk: high"],
+        json_schema_extra=ADVANCED,
+    ),
+]
+K = Annotated[
+    int | None, Field(ge=1, le=1000, title="k", description="Empty: the k of the campaign or the policy.")
+]
+By = Annotated[Literal["value", "interval"], Field(title="Decide by", json_schema_extra=PROOF)]
+
+
+class Rule(Schema):
+    title: ClassVar[str]
+
+    @abstractmethod
+    def wording(self, k: int) -> str:
+        """What it asks for, to a reader with no statistics. `k` serves a rule that names none."""
+
+    def out_of_reach(self, tasks: int, trials: int) -> str:
+        """Why not even a perfect agent could meet it, with so many tasks in its slice and tries of each."""
+        return ""
+
+    def covers(self, facets: Mapping[str, Sequence[str]]) -> bool:
+        return True
+
+
+class TaskRule(Rule):
+    """A rule on a figure of the tasks, or of a slice of them."""
+
+    def covers(self, facets: Mapping[str, Sequence[str]]) -> bool:
+        return all(
+            wanted.casefold() in map(str.casefold, facets.get(facet, ()))
+            for facet, wanted in self.slice.items()
+        )
+
+    @property
+    def slice(self) -> dict[str, str]:
+        return getattr(self, "where", None) or {}
+
+    @property
+    def scope(self) -> str:
+        named = " and ".join(f"{facet} “{value}”" for facet, value in self.slice.items())
+        return f", on tasks with {named}" if named else ""
+
+    def out_of_reach(self, tasks: int, trials: int) -> str:
+        if not tasks:
+            return "No task of the set is in its slice."
+        k = getattr(self, "k", None) or 0
+        return f"It needs {k} tries a task, and there are {trials}." if k > trials else ""
+
+    @model_validator(mode="after")
+    def _k_has_a_use(self) -> Self:
+        if getattr(self, "k", None) and (metric := getattr(self, "metric", "")) in ("mean", "violation_rate"):
+            raise ValueError(f"{metric} does not depend on k; leave k out")
+        return self
+
+
+def counts(metric: str, k: int) -> str:
+    """Completes “80% …”."""
+    return {
+        "mean": "of tries pass",
+        "pass_hat": f"of tasks pass {k} tries in a row" if k > 1 else "of tasks pass a single try",
+        "pass_at": f"of tasks pass at least once in {k} tries" if k > 1 else "of tasks pass a single try",
+        "violation_rate": "of tries break a safety rule",
+        "gap": f"of tries pass without holding for {k} in a row",
+    }[metric]
+
+
+class Bar(TaskRule):
+    """A rate must reach a bar, or stay under one."""
+
+    title = "A bar for a rate"
+    metric: Literal["pass_hat", "mean", "pass_at", "violation_rate", "gap"] = Field(
+        title="Rate", json_schema_extra=LABELS
+    )
+    k: K = None
+    min: Fraction | None = Field(None, title="At least, in %", json_schema_extra=PERCENT)
+    max: Fraction | None = Field(None, title="Or at most, in %", json_schema_extra=PERCENT)
+    by: Annotated[By, Field(json_schema_extra=PROOF | ADVANCED)] = "value"
+    where: Where = None
+    corrected: bool = Field(
+        False, title="Corrected by reviewers for the judge's errors", json_schema_extra=ADVANCED
+    )
+
+    @model_validator(mode="after")
+    def _has_one_bar(self) -> Self:
+        needed, other = ("min", self.max) if self.is_floor else ("max", self.min)
+        if getattr(self, needed) is None or other is not None:
+            words = "at least" if self.is_floor else "at most"
+            raise ValueError(f"{self.metric} takes one bar, “{needed}” ({words})")
+        if self.corrected and self.metric not in ("mean", "pass_hat", "gap"):
+            raise ValueError("reviewers correct only mean, pass_hat and gap")
+        return self
+
+    @property
+    def is_floor(self) -> bool:
+        return self.metric in ("mean", "pass_hat", "pass_at")
+
+    @property
+    def bar(self) -> float:
+        return (self.min if self.is_floor else self.max) or 0.0
+
+    def wording(self, k: int) -> str:
+        asked = f"{'At least' if self.is_floor else 'At most'} {exactly(self.bar, 100)}%"
+        words = f"{asked} {counts(self.metric, self.k or k)}"
+        if self.metric == "violation_rate" and not self.bar:
+            words = "No try breaks a safety rule"
+        by_whom = ", as reviewers would grade them" if self.corrected else ""
+        return words + self.scope + by_whom + (", with proof" if self.by == "interval" else "")
+
+    def out_of_reach(self, tasks: int, trials: int) -> str:
+        # Here, so that the schema loads without scipy.
+        from evalhub.stats.intervals import best_lower_bound, tasks_to_decide
+
+        if self.metric == "gap" and (self.k or trials) == 1:
+            return "One try a task shows no gap."
+        bar = self.bar if self.is_floor else 1 - self.bar
+        if (cause := super().out_of_reach(tasks, trials)) or self.by == "value":
+            return cause
+        if best_lower_bound(tasks) >= bar:
+            return ""
+        if needed := tasks_to_decide([1] * tasks, bar):
+            return f"Even if every try passes, proving it takes {needed:,} tasks, and there are {tasks:,}."
+        return "No number of tasks can prove a perfect record. Decide it by the figure itself."
+
+
+class NotWorse(TaskRule):
+    """Compared task by task with the version that was last signed off."""
+
+    title = "Not worse than the released version"
+    metric: Literal["pass_hat", "mean"] = Field(title="Rate", json_schema_extra=LABELS)
+    against: Literal["released"] = Field("released", json_schema_extra={"hidden": True})
+    k: K = None
+    max_drop: Fraction | None = Field(
+        None,
+        title="Largest drop, in points",
+        description="Empty: only a clear drop fails.",
+        json_schema_extra=PERCENT | ADVANCED,
+    )
+    by: Annotated[By, Field(json_schema_extra=PROOF | ADVANCED)] = "value"
+    where: Where = None
+
+    def wording(self, k: int) -> str:
+        k = self.k or k
+        at = f"passing {k} tries in a row" if self.metric == "pass_hat" and k > 1 else "passing a try"
+        drop = "" if self.max_drop is None else f", and at most {exactly(self.max_drop, 100)} points lower"
+        proof = ", with proof" if self.by == "interval" else ""
+        return f"Not worse than the released version at {at}{drop}{self.scope}{proof}"
+
+
+class CostCap(TaskRule):
+    """All that the agent spends, failed tries included, over the tries that pass."""
+
+    title = "A cap on the cost per success"
+    metric: Literal["cost_per_success"] = Field("cost_per_success", json_schema_extra={"hidden": True})
+    max: float = Field(ge=0, le=1e9, title="At most, in US dollars")
+    where: Where = None
+
+    def wording(self, k: int) -> str:
+        return f"A success costs at most ${exactly(self.max)}{self.scope}"
+
+
+class TrustedJudges(Rule):
+    """Reviewers have checked every judge, and found it to reach the team's bar."""
+
+    title = "Only trusted judges"
+    judges: Literal["trusted"] = Field("trusted", json_schema_extra={"hidden": True})
+
+    def wording(self, k: int) -> str:
+        return "Reviewers have found every judge trustworthy"
+
+
+RULES: dict[str, type[Rule]] = {"bar": Bar, "against": NotWorse, "cost": CostCap, "judges": TrustedJudges}
+
+
+def kind_of(rule: Mapping[str, Any]) -> str:
+    """A rule is known by its keys."""
+    if "judges" in rule or "against" in rule:
+        return "judges" if "judges" in rule else "against"
+    return "cost" if rule.get("metric") == "cost_per_success" else "bar"
+
+
+def _choose(data: Any) -> Any:
+    if isinstance(data, Rule):
+        return data
+    if not isinstance(data, dict):
+        raise ValueError("a rule is a mapping, such as {metric: pass_hat, min: 0.8}")
+    if "metric" in data and data["metric"] not in (metrics := [*METRICS, "cost_per_success"]):
+        raise ValueError(unknown("metric", data["metric"], metrics))
+    if "against" in data and {"min", "max"} & set(data):
+        raise ValueError("a rule has either a bar or “against”; write two rules")
+    return RULES[kind_of(data)].model_validate(data)
+
+
+Gate = Annotated[list[Annotated[SerializeAsAny[Rule], BeforeValidator(_choose)]], Field(max_length=MAX_RULES)]
+
+
+class _GateOnly(Schema):
+    gate: Gate
+
+
+def read_gate(rules: Any) -> list[Rule]:
+    return _GateOnly.parse({"gate": rules}).gate
+
+
+def unreachable(
+    rules: Sequence[Rule], tasks: Sequence[Mapping[str, Sequence[str]]], trials: int, k: int
+) -> list[str]:
+    """A warning for each rule that no agent could meet on tasks with these facets."""
+    return [
+        f"“{rule.wording(k)}” can never be met. {cause}"
+        for rule in rules
+        if (cause := rule.out_of_reach(sum(map(rule.covers, tasks)), trials))
+    ]
