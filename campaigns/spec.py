@@ -27,7 +27,7 @@ def _by_name(value: Any) -> Any:
 
 
 class RunSettings(Schema):
-    name: Name = Field(description="Campaigns of one name form a series.", examples=["refunds"])
+    name: Name = Field(description="Campaigns of one name form a series.")
     trials: int = Field(
         5, ge=1, le=MAX_TRIALS_PER_TASK, title="Tries per task", description="Each is a fresh conversation."
     )

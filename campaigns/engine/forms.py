@@ -32,6 +32,7 @@ class CampaignForm:
         self.checks = Rows("checks", CHECKS, data, key="type", initial=initial.get("checks"))
         self.settings = SchemaForm(RunSettings, data, initial=initial)
         self.settings.fields["name"].required = False
+        self.settings.fields["name"].widget.attrs["placeholder"] = "The golden set's name"
         self.refusal = ""
 
     def spec(self) -> CampaignSpec | None:

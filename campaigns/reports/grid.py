@@ -14,7 +14,7 @@ from campaigns.reports.report import FACETS
 from campaigns.reports.tally import scored
 from evalhub.text import dump_json, searchable, storable
 
-ROWS_PER_PAGE = 20
+ROWS_PER_PAGE = 15
 MAX_CELLS = 200
 
 

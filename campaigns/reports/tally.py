@@ -59,3 +59,13 @@ def summed(tallies: Iterable[Tally]) -> Tally:
 
 def scored(tally: Tally) -> int:
     return tally.get("passed", 0) + tally.get("failed", 0) + tally.get("error", 0)
+
+
+def describe_key(key: str) -> str:
+    """Completes “a try that is …”."""
+    match key.split(".", 2):
+        case ["score", verdict, name]:
+            return f"{verdict} by “{name}”"
+        case [dimension, verdict]:
+            return f"{verdict} on {dimension}"
+    return {"error": "an error", "retries": "repeated in part", "reruns": "run again"}.get(key, key)

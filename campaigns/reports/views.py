@@ -13,6 +13,7 @@ from campaigns.golden.task import Task
 from campaigns.reports.grid import cells_of, grid_page
 from campaigns.reports.report import FACETS, report_of
 from campaigns.reports.schema import Report
+from campaigns.reports.tally import describe_key
 from evalhub.charts import Line, line_chart
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
@@ -60,6 +61,7 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "filters": {
             name: request.GET[name] for name in (*FACETS, "show", "has", "steps") if request.GET.get(name)
         },
+        "has_words": describe_key(request.GET.get("has", "")),
         "tabs": TABS,
         "tab": tab,
         "tab_template": f"campaigns/reports/_tab_{tab}.html",
