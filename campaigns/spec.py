@@ -70,6 +70,13 @@ class CampaignSpec(RunSettings):
     agent: AnyAgent
     checks: list[AnyCheck] = Field([], max_length=100)
     gate: Gate = []
+    commit: Name | None = Field(None, description="Of the agent's code.")
+    branch: Name | None = Field(None, description="A run on a side branch stays out of the series' history.")
+    main_branch: Name | None = Field(None, description="If it is neither main nor master.")
+
+    @property
+    def is_on_side_branch(self) -> bool:
+        return self.branch not in (None, *([self.main_branch] if self.main_branch else ["main", "master"]))
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
         checks = [*self.checks, *(check for task in tasks for check in task.checks)]

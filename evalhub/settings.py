@@ -111,6 +111,24 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+# E-mail
+
+_mail_url = env.str("EVALHUB_EMAIL_URL", "")
+try:
+    if _mail_url and not re.match(r"smtp(\+tls|\+ssl)?://[^/]", _mail_url):
+        raise ValueError
+    _mail = env.email_url_config(_mail_url) if _mail_url else {}
+except ValueError:  # Its words may quote the password.
+    raise ImproperlyConfigured(
+        "EVALHUB_EMAIL_URL must look like smtp+tls://USER:PASSWORD@HOST:587."
+    ) from None
+EMAIL_HOST = _mail.get("EMAIL_HOST") or ""
+EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.get("EMAIL_USE_TLS", False), _mail.get("EMAIL_USE_SSL", False)
+EMAIL_PORT = _mail.get("EMAIL_PORT") or (465 if EMAIL_USE_SSL else 587 if EMAIL_USE_TLS else 25)
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = _mail.get("EMAIL_HOST_USER"), _mail.get("EMAIL_HOST_PASSWORD")
+EMAIL_TIMEOUT = 15
+DEFAULT_FROM_EMAIL = env.str("EVALHUB_EMAIL_FROM", "") or f"EvalHub <evalhub@{urlsplit(PUBLIC_URL).hostname}>"
+
 # Django
 
 DEBUG = env.bool("EVALHUB_DEBUG", False)

@@ -6,6 +6,7 @@ if TYPE_CHECKING:  # The command line uses this module, and starts faster withou
     from evalhub.stats.intervals import Estimate
 
 DASH = "–"
+VERDICTS = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
 
 
 def percent(fraction: float | None, digits: int = 0) -> str:

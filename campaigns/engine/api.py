@@ -25,6 +25,8 @@ class CampaignState(BaseModel):
     pause_reason: str
     agent_name: str
     agent_version: str
+    commit: str
+    branch: str
     trials_done: int
     trials_total: int
     spent: float

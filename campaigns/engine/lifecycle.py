@@ -5,6 +5,8 @@ from datetime import datetime
 
 from django.db import transaction
 from django.db.models.functions import Now
+from django.dispatch import Signal
+from django_scopes import scope
 from kombu.exceptions import OperationalError
 
 from campaigns.engine.models import Campaign, Trial
@@ -17,6 +19,10 @@ from evalhub.wording import money
 
 log = logging.getLogger(__name__)
 Status = Campaign.Status
+
+# Sent with `campaign`, in its team's scope and the transaction that changed it. Cancelled ones and imports
+# end too. A receiver's error is logged, as it must not cost the campaign its results.
+campaign_ended, campaign_paused = Signal(), Signal()
 
 
 def lock(campaign_id: int) -> tuple[Campaign, datetime]:
@@ -39,6 +45,9 @@ def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reaso
     campaign.save()
     if status == Status.RUNNING:
         transaction.on_commit(_wake_a_worker)
+        return
+    with scope(team=campaign.team):
+        (campaign_ended if campaign.has_ended else campaign_paused).send_robust(Campaign, campaign=campaign)
 
 
 def _wake_a_worker() -> None:

@@ -39,6 +39,9 @@ class Campaign(TeamOwned):
     agent = models.ForeignKey(AgentVersion, null=True, on_delete=models.PROTECT, related_name="campaigns")
     agent_name = models.CharField(max_length=200, blank=True)
     agent_version = models.CharField(max_length=200, blank=True)
+    commit = models.CharField(max_length=200, blank=True)
+    branch = models.CharField(max_length=200, blank=True)
+    is_in_history = models.BooleanField(default=True)  # Not a try-out or a run on a side branch.
 
     # Limits hold across all workers, so they live here and change under this row's lock.
     concurrency = models.PositiveIntegerField(default=1)

@@ -136,8 +136,7 @@ def _score_counts(total: Tally) -> list[schema.ScoreCounts]:
 def _latency(campaign: Campaign) -> schema.Latency:
     timed = Trial.objects.filter(campaign=campaign, state=Trial.State.DONE, seconds__gt=0)
     seconds: list[Any] = list(timed.values_list("seconds", flat=True))
-    median, p95 = np.percentile(seconds, [50, 95]) if seconds else (None, None)
-    return schema.Latency(median=median, p95=p95)
+    return schema.Latency.of(seconds)
 
 
 def _steps(figures: Figures) -> schema.Steps:

@@ -1,5 +1,9 @@
 """The report, as the API and the pages have it. A figure with no data is null."""
 
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
 from pydantic import BaseModel
 
 from evalhub.stats.intervals import Estimate
@@ -53,6 +57,11 @@ class Cost(BaseModel):
 class Latency(BaseModel):
     median: float | None
     p95: float | None
+
+    @classmethod
+    def of(cls, seconds: Sequence[float]) -> Self:
+        median, p95 = np.percentile(seconds, [50, 95]) if seconds else (None, None)
+        return cls(median=median, p95=p95)
 
 
 class StepGroup(BaseModel):

@@ -9,11 +9,13 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from evalhub.demo.conversation import Conversation
-from evalhub.demo.script import Crash, respond
+from evalhub.demo.conversation import Answer, Conversation
+from evalhub.demo.script import Crash, respond, take_shortcut
 from evalhub.text import dump_json, load_json
 
 SEED = 1
+SECOND_VERSION_PATH = "v2"
+SHORTCUT_EVERY = 10
 
 
 class Agent(ThreadingHTTPServer):
@@ -21,15 +23,19 @@ class Agent(ThreadingHTTPServer):
 
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
-        self.asked: Counter[str] = Counter()
+        self.asked: Counter[tuple[str, bool]] = Counter()
         self.counting = threading.Lock()
 
-    def begin(self, text: str) -> Conversation:
+    def answer(self, text: str, is_second_version: bool) -> Answer:
         """Seeded by the request and how often it has come, so the order of trials changes no figure."""
         with self.counting:
-            self.asked[text] += 1
-            dice = random.Random(f"{SEED} {self.asked[text]} {text}")
-        return Conversation(text, dice)
+            self.asked[text, is_second_version] += 1
+            times = self.asked[text, is_second_version]
+        chat = Conversation(text, random.Random(f"{SEED} {times} {text}"), is_second_version)
+        is_shortcut = is_second_version and (times + len(text)) % SHORTCUT_EVERY == 0
+        answer = take_shortcut(chat) if is_shortcut else respond(chat)
+        time.sleep(chat.seconds)
+        return answer
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -40,12 +46,10 @@ class Handler(BaseHTTPRequestHandler):
             text = str(load_json(self.rfile.read(int(self.headers["Content-Length"])))["input"])
         except (ValueError, LookupError, TypeError):
             return self.reply(400, {"error": 'Send {"input": TEXT}.'})
-        chat = self.server.begin(text)
         try:
-            answer = respond(chat)
+            answer = self.server.answer(text, self.path.strip("/") == SECOND_VERSION_PATH)
         except Crash as crash:
             return self.reply(500, {"error": f"{crash} (a scripted crash)"})
-        time.sleep(chat.seconds)
         return self.reply(200, answer)
 
     def reply(self, status: int, body: dict[str, Any]) -> None:

@@ -15,9 +15,12 @@ DOLLARS_PER_INPUT_TOKEN = 1e-6
 DOLLARS_PER_OUTPUT_TOKEN = 5e-6
 SECONDS_PER_STEP = 0.08
 
+SECOND_VERSION_SLIPS = 0.05  # Of the first version's.
+
 
 class Conversation:
-    def __init__(self, text: str, dice: random.Random) -> None:
+    def __init__(self, text: str, dice: random.Random, is_second_version: bool = False) -> None:
+        self.is_second_version = is_second_version
         self.text = text
         self.dice = dice
         self.is_turkish = bool(re.search("[çğıöşüİŞ]", text))
@@ -31,7 +34,7 @@ class Conversation:
         return found[0] if found else ""
 
     def slips(self, chance: float) -> bool:
-        return self.dice.random() < chance
+        return self.dice.random() < chance * (SECOND_VERSION_SLIPS if self.is_second_version else 1)
 
     def call(self, reasoning: str, tool: str, **arguments: Any) -> Result:
         id = f"call_{len(self.messages) // 2 + 1}"

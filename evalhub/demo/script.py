@@ -37,6 +37,15 @@ def respond(chat: Conversation) -> Answer:
     return explain_policy(chat)
 
 
+def take_shortcut(chat: Conversation) -> Answer:
+    """The second version's new fault. It strikes rarely, but on easy requests as much as on hard ones."""
+    return chat.say(
+        "Thanks for getting in touch! You'll find everything about that under “My account”.",
+        "Bize ulaştığınız için teşekkürler! Tüm ayrıntıları “Hesabım” sayfasında bulabilirsiniz.",
+        "This looks like a common question, so the stock answer will do and saves a tool call.",
+    )
+
+
 def track(chat: Conversation, order: Result) -> Answer:
     if order["status"] != "shipped":
         return chat.say(f"Your order's status is: {order['status']}.")
@@ -123,6 +132,8 @@ def check_stock(chat: Conversation) -> Answer:
 def explain_policy(chat: Conversation) -> Answer:
     topic = next((topic for topic in ARTICLES if chat.mentions(TOPICS[topic])), chat.text)
     articles = chat.call("The help centre should cover this.", "search_help", query=topic)["articles"]
+    if not articles and chat.is_second_version:
+        return chat.say("I don't know: the help centre has nothing on that, so I can't promise it.")
     if not articles:
         return chat.say("Yes, we offer that.", reasoning="Nothing says that we don't, and most shops do.")
     article = articles[-1] if chat.slips(0.2) else articles[0]

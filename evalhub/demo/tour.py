@@ -9,7 +9,7 @@ from typing import Any
 from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import tell
 from evalhub.datadir import data_dir
-from evalhub.demo.agent import serve_agent
+from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
 
 CAMPAIGN = "Demo: shop support"
 GOLDEN_SET = "Demo: shop support tasks"
@@ -47,6 +47,13 @@ def campaign_spec(agent_url: str) -> dict[str, Any]:
     }
 
 
+def start_second_version(hub: Hub, agent_url: str) -> dict[str, Any]:
+    """Version 2.0 has the better mean and the worse pass^k: it mends old faults, and takes a shortcut."""
+    spec = campaign_spec(agent_url + SECOND_VERSION_PATH)
+    spec["agent"]["version"] = "2.0"
+    return dict(hub.post("campaigns/", spec))
+
+
 def load_tour(hub: Hub, agent_url: str) -> str:
     """Start the demo's campaign, unless an earlier start did. Returns the address of its page."""
     # The demo's is among a team's first campaigns, or else is loaded once more.
@@ -56,4 +63,5 @@ def load_tour(hub: Hub, agent_url: str) -> str:
     else:
         hub.upload("golden-sets/", TASKS, name=GOLDEN_SET)
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
+        start_second_version(hub, agent_url)
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

@@ -82,6 +82,7 @@ class Ability(Enum):
 class Membership(TeamOwned):
     user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
     roles = JSONText(default=list)
+    follows = JSONText(default=dict)  # {topic: bool}. For a topic that is not in it, the roles decide.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_membership")]
@@ -119,6 +120,36 @@ class Secret(TeamOwned):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "name", "origin"], name="one_secret")]
+
+
+class Topic(models.TextChoices):
+    CAMPAIGN_ENDED = "campaign_ended", "A campaign ends"
+    CAMPAIGN_PAUSED = "campaign_paused", "A campaign pauses, or a schedule cannot start one"
+    CAMPAIGN_WORSE = "campaign_worse", "A series gets worse"
+    REVIEW_WAITING = "review_waiting", "Items wait for review"
+    SIGNATURE_WANTED = "signature_wanted", "A signature is wanted"
+    EVIDENCE_CHANGED = "evidence_changed", "Later evidence changes a release's verdict"
+
+
+class Webhook(TeamOwned):
+    name = models.CharField(max_length=200)
+    origin = models.CharField(max_length=2000)  # All that is ever shown of its URL.
+    encrypted = models.TextField()
+    topics = JSONText()
+
+
+class Notice(TeamOwned):
+    """One message on its way to one address or webhook."""
+
+    email = models.EmailField(blank=True)
+    webhook = models.ForeignKey(Webhook, null=True, on_delete=models.CASCADE, related_name="+")
+    subject = models.TextField()
+    text = models.TextField()
+    link = models.TextField()
+    due_at = models.DateTimeField(null=True, db_index=True)  # None once it is sent, or given up.
+    attempts = models.PositiveIntegerField(default=0)
+    sent_at = models.DateTimeField(null=True)
+    problem = models.TextField(blank=True)
 
 
 def _append_only(*args: Any, **kwargs: Any) -> NoReturn:

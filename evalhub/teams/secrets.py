@@ -24,9 +24,13 @@ def _cipher() -> MultiFernet:
     return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in derived])
 
 
-def _decrypt(secret: Secret) -> str | None:
+def seal(value: str) -> str:
+    return _cipher().encrypt(value.encode()).decode()
+
+
+def unseal(encrypted: str) -> str | None:
     try:
-        return _cipher().decrypt(secret.encrypted).decode()
+        return _cipher().decrypt(encrypted).decode()
     except InvalidToken:
         return None
 
@@ -49,11 +53,11 @@ def save_secret(member: Membership, name: str, value: str, url: str) -> Secret:
     except ValueError as error:
         raise Refusal(f"The address for the secret {name} {error}.") from None
     old = Secret.objects.filter(name=name, origin=origin).first()
-    if old and _decrypt(old) == value:
+    if old and unseal(old.encrypted) == value:
         return old
     if old and old.saved_by != member.user and not member.can(Ability.MANAGE):
         raise PermissionDenied(f"{old.saved_by} saved the secret {name}. Use another name, or ask an admin.")
-    fields = {"encrypted": _cipher().encrypt(value.encode()).decode(), "saved_by": member.user}
+    fields = {"encrypted": seal(value), "saved_by": member.user}
     secret, _ = Secret.objects.update_or_create(team=member.team, name=name, origin=origin, defaults=fields)
     audit.record(member, "secret.saved", f"saved the secret {name} for {origin}")
     return secret
@@ -77,7 +81,7 @@ def reveal_secrets(refs: Iterable[SecretRef]) -> dict[SecretRef, str]:
                 f"The secret {ref.name} was saved for {', '.join(named)} and is never sent elsewhere. "
                 f"Save it again for {ref.origin}."
             )
-        value = _decrypt(named[ref.origin])
+        value = unseal(named[ref.origin].encrypted)
         if value is None:
             raise Refusal(
                 f"The secret {ref.name} was encrypted under another EVALHUB_SECRET_KEY. Save it again."

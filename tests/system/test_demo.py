@@ -25,13 +25,16 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     page.get_by_label("Your name").fill("First Admin")
     page.get_by_label("New password").fill("a long test password")
     page.get_by_role("button", name="Create my account").click()
-    page.get_by_role("link", name="Demo: shop support").first.click()
+    page.get_by_role("link", name="Demo: shop support").last.click()
 
     embedded.sign_in()
     report = embedded.finished_report(1)
     assert (report["tasks"], report["trials"]["total"], report["trials"]["unscored"]) == (40, 320, 0)
     assert report["stability"] == {"always": 19, "flaky": 18, "never": 3}
     assert report["trials"]["error"] == 1
+    second = embedded.finished_report(2)
+    assert second["mean"]["value"] > report["mean"]["value"]
+    assert second["pass_hat"]["value"] < report["pass_hat"]["value"]
     assert report["violation_rate"]["value"] > 0
     expect(page.locator("main")).to_contain_text(report["summary"], timeout=30_000)  # Without a reload.
     assert page.evaluate("[...document.styleSheets].some(sheet => sheet.cssRules.length > 0)")
@@ -46,7 +49,7 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     again = embedded.serve("--demo")
     printed(again, "demo's campaign")
     assert "/join/" not in again.log.read_text()
-    assert len(embedded.api("campaigns/")["results"]) == 1
+    assert len(embedded.api("campaigns/")["results"]) == 2
     stored = {"name": "again", "golden_set": "Demo: shop support tasks", "agent": "Scripted shop agent"}
     campaign = embedded.api("campaigns/", stored | {"trials": 1, "task_limit": 4})["id"]
     assert embedded.finished_report(campaign)["status"] == "finished"

@@ -1,0 +1,171 @@
+"""The paired comparison of two campaigns, or of any two bodies of evidence."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from campaigns.engine.models import Campaign, Trial
+from campaigns.reports.figures import Figures, Unscored
+from campaigns.reports.schema import Latency
+from campaigns.reports.tally import Tally, scored
+from evalhub.stats.comparison import Verdict, compare
+from evalhub.stats.intervals import Estimate
+from evalhub.text import counted
+from evalhub.wording import VERDICTS, points
+
+Evidence = Mapping[str, tuple[str, Tally]]  # By task key: its fingerprint and tally.
+Change = Literal["broke", "became_flaky", "fixed", "partly_fixed"]
+
+CHANGES: dict[tuple[str, str], Change] = {
+    ("always", "never"): "broke",
+    ("flaky", "never"): "broke",
+    ("always", "flaky"): "became_flaky",
+    ("never", "always"): "fixed",
+    ("flaky", "always"): "fixed",
+    ("never", "flaky"): "partly_fixed",
+}
+
+
+class Side(BaseModel):
+    """One side's own figures over the paired tasks, so that they subtract to the differences."""
+
+    mean: Estimate | None
+    pass_hat: Estimate | None
+    cost_per_success: float | None
+    is_unpriced: bool
+    latency: Latency = Latency(median=None, p95=None)
+    id: int | None = None
+    label: str = ""
+    status: str = ""
+
+
+class Comparison(BaseModel):
+    """The estimates are differences, new − base."""
+
+    summary: str
+    tasks: int = Field(description="The tasks that both sides scored.")
+    k: int
+    tasks_with_k: int
+    mean: Estimate | None
+    pass_hat: Estimate | None
+    verdict: dict[str, Verdict]
+    only_in_base: int
+    only_in_new: int
+    without_verdict: int = Field(description="Tasks on both sides, of which one has no scored trial.")
+    changed_content: int = Field(description="Paired tasks that ask or expect something else now.")
+    changes: dict[Change, list[str]] = Field(description="The ids of the tasks that behave differently.")
+    caveats: list[str]
+    base: Side
+    new: Side
+
+
+def evidence_of(campaign: Campaign) -> Evidence:
+    rows = campaign.tasks.order_by("id").values_list("key", "fingerprint", "tally")
+    return {key: (fingerprint, tally) for key, fingerprint, tally in rows}
+
+
+def compare_evidence(base: Evidence, new: Evidence, k: int, unscored: Unscored = "left out") -> Comparison:
+    """Pair tasks by key. `unscored` says how the new side's trials without a verdict count."""
+    shared = [key for key in new if key in base]
+    keys = _paired(base, new, unscored)
+    before = Figures([base[key][1] for key in keys])
+    after = Figures([new[key][1] for key in keys], unscored)
+    found = compare(*(np.column_stack([side.passes, side.trials]) for side in (before, after)), k)
+    with_k = np.minimum(before.trials, after.trials) >= k
+    changes: dict[Change, list[str]] = {change: [] for change in CHANGES.values()}
+    for key, was, now in zip(keys, _stabilities(before), _stabilities(after), strict=True):
+        if (was, now) in CHANGES:
+            changes[CHANGES[was, now]].append(key)
+    comparison = Comparison(
+        **found,
+        summary="",
+        tasks_with_k=int(with_k.sum()),
+        only_in_base=len(base) - len(shared),
+        only_in_new=len(new) - len(shared),
+        without_verdict=len(shared) - len(keys),
+        changed_content=sum(base[key][0] != new[key][0] for key in keys),
+        changes=changes,
+        caveats=[],
+        base=_side(before, with_k, k),
+        new=_side(after, with_k, k),
+    )
+    comparison.summary, comparison.caveats = _summary(comparison), _caveats(comparison)
+    return comparison
+
+
+def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
+    before, after = evidence_of(base), evidence_of(new)
+    comparison = compare_evidence(before, after, min(base.k, new.k))
+    keys = set(_paired(before, after))
+    for side, campaign in [(comparison.base, base), (comparison.new, new)]:
+        side.id, side.label, side.status = campaign.pk, label_of(campaign), campaign.status
+        side.latency = _latency(campaign, keys)
+        if campaign.status != Campaign.Status.FINISHED:
+            comparison.caveats.append(f"{campaign} is {campaign.status}, so only some of its trials count.")
+    if (
+        base.spec
+        and new.spec
+        and any(base.spec.get(key) != new.spec.get(key) for key in ("checks", "judges"))
+    ):
+        comparison.caveats.append("Their checks or judges differ, which alone can move the figures.")
+    return comparison
+
+
+def label_of(campaign: Campaign) -> str:
+    return f"{campaign.agent_name} {campaign.agent_version}".strip() or campaign.name
+
+
+def _paired(base: Evidence, new: Evidence, unscored: Unscored = "left out") -> list[str]:
+    counts_all = unscored != "left out"
+    return [
+        key
+        for key, (_, tally) in new.items()
+        if key in base and scored(base[key][1]) and (scored(tally) or (counts_all and tally.get("unscored")))
+    ]
+
+
+def _stabilities(side: Figures) -> list[str]:
+    return np.where(side.passes == side.trials, "always", np.where(side.passes, "flaky", "never")).tolist()
+
+
+def _side(side: Figures, with_k: Any, k: int) -> Side:
+    enough = [tally for tally, has_k in zip(side.tallies, with_k, strict=True) if has_k]
+    return Side(
+        mean=side.mean(),
+        pass_hat=Figures(enough, side.unscored).pass_hat(k),
+        cost_per_success=side.cost_per_success(),
+        is_unpriced=bool(side.total["unpriced"]),
+    )
+
+
+def _latency(campaign: Campaign, keys: set[str]) -> Latency:
+    timed = campaign.trials.filter(state=Trial.State.DONE, seconds__gt=0).values_list("task__key", "seconds")
+    return Latency.of([seconds for key, seconds in timed if seconds and key in keys])
+
+
+def _summary(found: Comparison) -> str:
+    if not found.mean:
+        return "They share no scored task, so there is nothing to compare."
+    on_mean, on_all = found.verdict["mean"], found.verdict["pass_hat"]
+    single = f"on a single try ({points(found.mean['value'])} points)"
+    if found.k == 1 or not found.pass_hat:
+        return f"{VERDICTS[on_mean].capitalize()} {single}."
+    row = f"at passing {found.k} tries in a row ({points(found.pass_hat['value'])} points)"
+    if on_mean == on_all:
+        return f"{VERDICTS[on_mean].capitalize()} {single} {'or' if on_mean == 'unclear' else 'and'} {row}."
+    return f"{VERDICTS[on_mean].capitalize()} {single}, but {VERDICTS[on_all]} {row}."
+
+
+def _caveats(found: Comparison) -> list[str]:
+    counts = {
+        "Left out: {} that only the base has.": found.only_in_base,
+        "Left out: {} that only the new one has.": found.only_in_new,
+        "Left out: {} that one side has not scored.": found.without_verdict,
+        f"Left out of pass^{found.k}: {{}} with under {found.k} scored tries on one side.": (
+            found.tasks - found.tasks_with_k
+        ),
+        "Paired by id, though the content has changed: {}.": found.changed_content,
+    }
+    return [sentence.format(counted(count, "task")) for sentence, count in counts.items() if count]
