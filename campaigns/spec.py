@@ -9,6 +9,8 @@ from campaigns.gates import Gate
 from campaigns.golden.task import Task
 from campaigns.harness.agents import AnyAgent
 from campaigns.harness.checks import AnyCheck
+from campaigns.harness.judges.judge import Judge
+from campaigns.harness.judges.prompt import Probe
 from evalhub.outbound.endpoints import SecretRef
 from evalhub.schema import ADVANCED, Name, Schema
 
@@ -64,12 +66,46 @@ class RunSettings(Schema):
         return self
 
 
-class CampaignSpec(RunSettings):
+class Grading(Schema):
+    checks: list[AnyCheck] = Field([], max_length=100)
+    judges: list[Judge] = Field([], max_length=20)
+    gate: Gate = []
+
+    @model_validator(mode="after")
+    def _judges_differ(self) -> Self:
+        names = [judge.name for judge in self.judges] + [check.name for check in self.checks]
+        for judge in self.judges:
+            if names.count(judge.name) > 1:
+                raise ValueError(f"“{judge.name}” names a judge and also another judge or check")
+        return self
+
+    def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
+        checks = [*self.checks, *(check for task in tasks for check in task.checks)]
+        refs = [*(check.secret_refs() for check in checks), *(judge.secret_refs() for judge in self.judges)]
+        return {ref for some in refs for ref in some}
+
+
+class RegradeSpec(Grading):
+    """How to grade a campaign's transcripts again."""
+
+    name: Name
+    concurrency: int = Field(4, ge=1, le=MAX_CONCURRENCY, title="Transcripts at a time")
+    max_cost: float | None = Field(
+        None, gt=0, title="Spending cap, in US dollars", description="Counts only what the judges spend."
+    )
+    golden_set: Name | None = Field(
+        None, description="Take expected answers and tasks' checks from this set."
+    )
+    golden_version: int | None = Field(None, ge=1, le=10**9)
+    expected: dict[str, str] = Field({}, description="Corrected answers, by task id.")
+    keep_imported: bool | None = Field(None, description="Whether an imported verdict still counts.")
+    probe: Probe | None = Field(None, description="Set by a bias audit.")
+
+
+class CampaignSpec(Grading, RunSettings):
     golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
     golden_version: int | None = Field(None, ge=1, le=10**9)
     agent: AnyAgent
-    checks: list[AnyCheck] = Field([], max_length=100)
-    gate: Gate = []
     commit: Name | None = Field(None, description="Of the agent's code.")
     branch: Name | None = Field(None, description="A run on a side branch stays out of the series' history.")
     main_branch: Name | None = Field(None, description="If it is neither main nor master.")
@@ -79,5 +115,4 @@ class CampaignSpec(RunSettings):
         return self.branch not in (None, *([self.main_branch] if self.main_branch else ["main", "master"]))
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
-        checks = [*self.checks, *(check for task in tasks for check in task.checks)]
-        return {*self.agent.secret_refs(), *(ref for check in checks for ref in check.secret_refs())}
+        return {*self.agent.secret_refs(), *super().secret_refs(tasks)}

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.agents.models import AgentVersion
-from campaigns.agents.versions import parse_agent, save_new_agent
+from campaigns.agents.versions import parse_agent, save_new_settings
 from evalhub.api import TeamAPI, page_of
 
 
@@ -31,4 +31,4 @@ class Agents(TeamAPI):
     @extend_schema(request=OpenApiTypes.OBJECT, responses={201: StoredVersion})
     def post(self, request: Request) -> Response:
         """Store an agent, written as a campaign's `agent` is."""
-        return Response(show_version(save_new_agent(self.member, parse_agent(request.data))), status=201)
+        return Response(show_version(save_new_settings(self.member, parse_agent(request.data))), status=201)

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.db import models
 
 from evalhub.db import JSONText
@@ -6,6 +8,8 @@ from evalhub.teams.models import TeamOwned, User
 
 class SettingsVersion(TeamOwned):
     """One immutable version of a named thing that campaigns use."""
+
+    noun: ClassVar[str]
 
     name = models.CharField(max_length=200)
     version = models.CharField(max_length=200)
@@ -21,4 +25,8 @@ class SettingsVersion(TeamOwned):
 
 
 class AgentVersion(SettingsVersion):
-    pass
+    noun = "agent"
+
+
+class JudgeVersion(SettingsVersion):
+    noun = "judge"

@@ -1,16 +1,20 @@
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import transaction
 
-from campaigns.agents.models import AgentVersion
+from campaigns.agents.models import AgentVersion, JudgeVersion
 from campaigns.harness.agents import AnyAgent
 from campaigns.harness.agents.base import Agent
+from campaigns.harness.judges.judge import Judge
 from evalhub.errors import Refusal
 from evalhub.schema import Schema, unknown
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
 from evalhub.text import digest
+
+Settings = TypeVar("Settings", Agent, Judge)
+Table = type[AgentVersion] | type[JudgeVersion]
 
 
 class _AgentOnly(Schema):
@@ -21,60 +25,71 @@ def parse_agent(settings: object) -> Agent:
     return _AgentOnly.parse({"agent": settings}).agent
 
 
-def with_stored_settings(given: Any) -> Any:
-    """An agent given by name, or without its kind, stands on a stored version: that one, else the newest."""
+def with_stored_settings(given: Any, table: Table = AgentVersion) -> Any:
+    """One given by name, or without its kind, stands on a stored version: that one, else the newest."""
     given = {"name": given} if isinstance(given, str) else given
     if not isinstance(given, dict) or "kind" in given or "name" not in given:
         return given
-    versions = AgentVersion.objects.filter(name=str(given["name"])).order_by("id")
-    newest = versions.last()
+    versions = table.objects.filter(name=str(given["name"])).order_by("id")
+    newest, noun = versions.last(), table.noun
     if not newest:
-        names = sorted(set(AgentVersion.objects.values_list("name", flat=True)))
-        cause = unknown("agent", given["name"], names) if names else "the team has no stored agent"
-        raise Refusal(f"agent: {cause}. A new agent needs its “kind” and “url”.")
+        names = sorted(set(table.objects.values_list("name", flat=True)))
+        cause = unknown(noun, given["name"], names) if names else f"the team has no stored {noun}"
+        raise Refusal(f"{noun}: {cause}. A new {noun} needs its “kind” and “url”.")
     stored = versions.filter(version=str(given.get("version"))).first() or newest
     return stored.settings | given
 
 
-def named(agent: Agent) -> Agent:
-    """With a name and a version. Refuses a version that is stored with another model, prompt or tools."""
-    settings = agent.model_dump(mode="json", exclude={"name", "version"}, exclude_defaults=True)
-    agent = agent.model_copy(
+def named(given: Settings) -> Settings:
+    """With a name and a version. Refuses a version that is stored with another behaviour."""
+    settings = given.model_dump(mode="json", exclude={"name", "version"}, exclude_defaults=True)
+    given = given.model_copy(
         update={
-            "name": agent.name or agent.default_name()[:200],
-            "version": agent.version or digest(settings)[:8],
+            "name": given.name or given.default_name()[:200],
+            "version": given.version or digest(settings)[:8],
         }
     )
-    stored = AgentVersion.objects.filter(name=agent.name, version=agent.version).first()
+    stored = _table(given).objects.filter(name=given.name, version=given.version).first()
     if stored:
-        before, now = parse_agent(stored.settings).dump(), agent.dump()
-        if changed := sorted(key for key in agent.behaviour if before.get(key) != now.get(key)):
+        before, now = _dumped(stored), given.dump()
+        if changed := sorted(key for key in given.behaviour if before.get(key) != now.get(key)):
             raise Refusal(
                 f"{stored} is stored with a different “{'”, “'.join(changed)}”. A version never changes: "
                 "give these settings a new one."
             )
-    return agent
+    return given
 
 
 @transaction.atomic
-def save_agent(member: Membership, agent: Agent) -> AgentVersion:
-    agent = named(agent)
-    version, is_new = AgentVersion.objects.get_or_create(
+def save_settings(member: Membership, given: Settings) -> Any:
+    """The stored version of an agent or a judge, which is made if new."""
+    given, table = named(given), _table(given)
+    version, is_new = table.objects.get_or_create(
         team=member.team,
-        name=agent.name,
-        version=agent.version,
-        defaults={"settings": agent.dump(), "created_by": member.user},
+        name=given.name,
+        version=given.version,
+        defaults={"settings": given.dump(), "created_by": member.user},
     )
     if is_new:
-        audit.record(member, "agent.saved", f"saved the agent {version}", agent=version.pk)
+        noun = table.noun
+        audit.record(member, f"{noun}.saved", f"saved the {noun} {version}", **{noun: version.pk})
     return version
 
 
 @transaction.atomic
-def save_new_agent(member: Membership, agent: Agent) -> AgentVersion:
+def save_new_settings(member: Membership, given: Settings) -> Any:
     """A campaign may reach a stored version at another address. Saving one so would lose the change."""
-    version = save_agent(member, agent)
-    if parse_agent(version.settings) != named(agent):
+    version = save_settings(member, given)
+    if _dumped(version) != named(given).dump():
         raise Refusal(f"{version} is stored already, with other settings. Give these a new version.")
-    reveal_secrets(agent.secret_refs())
+    reveal_secrets(given.secret_refs())
     return version
+
+
+def _table(given: Agent | Judge) -> Table:
+    return JudgeVersion if isinstance(given, Judge) else AgentVersion
+
+
+def _dumped(stored: AgentVersion | JudgeVersion) -> dict[str, Any]:
+    parse = Judge.parse if isinstance(stored, JudgeVersion) else parse_agent
+    return parse(stored.settings).dump()

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 from campaigns.agents.connection import ConnectionTest, try_connection
 from campaigns.agents.forms import AgentForm, TestInputForm
 from campaigns.agents.models import AgentVersion
-from campaigns.agents.versions import parse_agent, save_new_agent
+from campaigns.agents.versions import parse_agent, save_new_settings
 from campaigns.harness.agents import AGENTS, KIND_TITLES
 from evalhub.errors import Refusal
 from evalhub.outbound.protocols import PROTOCOLS
@@ -65,7 +65,7 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
         try:
             with transaction.atomic():
                 form.settings.save_key(request.member)
-                return redirect("agent", save_new_agent(request.member, agent).pk)
+                return redirect("agent", save_new_settings(request.member, agent).pk)
         except (Refusal, PermissionDenied) as refusal:
             form.settings.add_error(None, str(refusal))
     test_input = TestInputForm(request.POST or None)

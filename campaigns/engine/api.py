@@ -56,7 +56,7 @@ class Campaigns(TeamAPI):
         operation_id="campaigns_list", parameters=[OpenApiParameter("name")], responses=page_of(CampaignState)
     )
     def get(self, request: Request) -> Response:
-        campaigns = Campaign.objects.select_related("team").defer("spec")
+        campaigns = Campaign.objects.filter(is_listed=True).select_related("team").defer("spec")
         name = request.query_params.get("name")
         return self.paged(campaigns.filter(name=storable(name)) if name else campaigns, _show)
 

@@ -33,6 +33,9 @@ class Campaign(TeamOwned):
     # Of a campaign graded again: the one that first recorded its transcripts, and so owns their labels.
     origin = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="regradings")
 
+    # False where it only serves the study of a judge: it is in no list, history, release or calibration.
+    is_listed = models.BooleanField(default=True)
+
     # An import has no settings, golden set or stored agent: only the agent's name, where its file gave one.
     spec = JSONText(default=dict)  # CampaignSpec.dump(), frozen at the start.
     golden_version = models.ForeignKey(GoldenVersion, null=True, on_delete=models.PROTECT, related_name="+")

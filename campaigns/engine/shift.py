@@ -22,7 +22,7 @@ from campaigns.engine.pacing import CampaignPace, Halted, Hold
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.trial import grade_trial, record_trial
-from campaigns.spec import CampaignSpec
+from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import Blocked, Client
@@ -42,7 +42,7 @@ InDatabase = Callable[..., Awaitable[Any]]
 @dataclass(frozen=True)
 class Plan:
     campaign_id: int
-    spec: CampaignSpec
+    spec: CampaignSpec | RegradeSpec
     secrets: Secrets
 
 
@@ -51,7 +51,7 @@ def load_plan(campaign_id: int) -> Plan | None:
     campaign = Campaign.objects.select_related("team").get(pk=campaign_id)
     try:
         with scope(team=campaign.team):
-            spec = CampaignSpec.parse(campaign.spec)
+            spec = (RegradeSpec if campaign.origin_id else CampaignSpec).parse(campaign.spec)
             with_secrets = campaign.tasks.filter(content__contains="secret").values_list("content", flat=True)
             secrets = reveal_secrets(spec.secret_refs(map(Task.parse, with_secrets)))
     except Refusal as cause:
@@ -60,8 +60,9 @@ def load_plan(campaign_id: int) -> Plan | None:
             if campaign.status == Status.RUNNING:
                 set_status(campaign, Status.PAUSED, now, str(cause))
         return None
-    if isinstance(spec.agent, Model):
-        spec.agent.is_priced()  # Loads the price list here, where it cannot add to a trial's time.
+    for model in (getattr(spec, "agent", None), *spec.judges):
+        if isinstance(model, Model):
+            model.is_priced()  # Loads the price list here, where it cannot add to a trial's time.
     return Plan(campaign_id, spec, secrets)
 
 
@@ -74,7 +75,7 @@ class Shift:
         self.changed = asyncio.Event()
         self.hold = Hold()
         self.is_leaving = False
-        rate = plan.spec.requests_per_minute
+        rate = plan.spec.requests_per_minute if isinstance(plan.spec, CampaignSpec) else None
         reserve = partial(in_database, ledger.reserve_call, plan.campaign_id, 60 / rate) if rate else None
         self.agent_pace, self.grading_pace = CampaignPace(self.hold, reserve), CampaignPace(self.hold)
 
@@ -127,13 +128,23 @@ class Shift:
         try:
             task = Task.model_validate(job.task)
             if not record:
+                assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
                 # Unique to the attempt, across installations too: an agent may cache by it.
                 conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
                 caller = Caller(self.client, plan.secrets, self.agent_pace)
                 record = await record_trial(plan.spec.agent, task, conversation_id, caller)
             caller = Caller(self.client, plan.secrets, self.grading_pace)
             ended = Ended(
-                job.attempt, await grade_trial(record, task, plan.spec.checks, caller), is_graded=True
+                job.attempt,
+                await grade_trial(
+                    record,
+                    task,
+                    plan.spec.checks,
+                    caller,
+                    plan.spec.judges,
+                    getattr(plan.spec, "probe", None),
+                ),
+                is_graded=True,
             )
         except Halted:
             ended = Ended(job.attempt, record)

@@ -1,8 +1,10 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
 
-from campaigns.agents.versions import named, save_agent, with_stored_settings
+from campaigns.agents.models import JudgeVersion
+from campaigns.agents.versions import named, save_settings, with_stored_settings
 from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.engine.rows import task_row
@@ -20,15 +22,27 @@ from evalhub.teams.secrets import reveal_secrets
 def read_spec(given: Any) -> CampaignSpec:
     """What a user wrote, checked as far as it can be without its golden set and secrets."""
     if isinstance(given, dict) and "agent" in given:
-        given = given | {"agent": with_stored_settings(given["agent"])}
+        given = with_stored_judges(given) | {"agent": with_stored_settings(given["agent"])}
     spec = CampaignSpec.parse(given)
     spec.agent = named(spec.agent)
-    if spec.max_cost and isinstance(spec.agent, Model) and not spec.agent.is_priced():
-        raise Refusal(
-            f"max_cost: “{spec.agent.model}” has no known price, so a cap cannot hold. "
-            "Give the agent an input_price and an output_price, or leave the cap out."
-        )
+    spec.judges = [named(judge) for judge in spec.judges]
+    refuse_unpriced(spec.max_cost, [spec.agent, *spec.judges])
     return spec
+
+
+def with_stored_judges(given: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(given.get("judges"), list):
+        return given
+    return given | {"judges": [with_stored_settings(judge, JudgeVersion) for judge in given["judges"]]}
+
+
+def refuse_unpriced(max_cost: float | None, payees: Iterable[object]) -> None:
+    for payee in payees:
+        if max_cost and isinstance(payee, Model) and not payee.is_priced():
+            raise Refusal(
+                f"max_cost: “{payee.model}” has no known price, so a cap cannot hold. "
+                "Give it an input_price and an output_price, or leave the cap out."
+            )
 
 
 @transaction.atomic
@@ -41,7 +55,9 @@ def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
         version = save_version(member, golden.name, golden.tasks)
     tasks = _chosen_tasks(version, spec)
     reveal_secrets(spec.secret_refs(tasks))
-    agent = save_agent(member, spec.agent)
+    agent = save_settings(member, spec.agent)
+    for judge in spec.judges:
+        save_settings(member, judge)
     frozen = {"golden_set": GoldenSetSpec(name=golden.name), "golden_version": version.number}
     campaign = Campaign.objects.create(
         team=member.team,

@@ -1,5 +1,6 @@
 """One trial in two halves: record what the agent does, then grade the record."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,9 @@ from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict
 from campaigns.harness.conversation import Conversation
-from campaigns.harness.results import Outcome, TrialResult, outcome_of
+from campaigns.harness.judges.judge import Judge
+from campaigns.harness.judges.prompt import Probe
+from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
 from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
@@ -40,8 +43,15 @@ async def record_trial(agent: Agent, task: Task, conversation_id: str, caller: C
     )
 
 
-async def grade_trial(record: TrialResult, task: Task, checks: list[Check], caller: Caller) -> TrialResult:
-    """The result with its scores and outcome. Raises Blocked if a verifier cannot be reached at all."""
+async def grade_trial(
+    record: TrialResult,
+    task: Task,
+    checks: list[Check],
+    caller: Caller,
+    judges: Sequence[Judge] = (),
+    probe: Probe | None = None,
+) -> TrialResult:
+    """The result with its scores and outcome. Raises Blocked if a judge or verifier is out of reach."""
     messages = _own_messages(record.messages, task)
     evidence = Evidence(
         task=task.model_dump(mode="json", exclude={"checks"}),
@@ -58,12 +68,21 @@ async def grade_trial(record: TrialResult, task: Task, checks: list[Check], call
     if record.reason or record.outcome == Outcome.ERROR:
         # There is no answer to grade, but harm done on the way still counts.
         safety = [await check.score(evidence) for check in checks if check.dimension == "safety"]
+        for judge in judges:
+            if judge.dimension == "safety" and record.steps:
+                safety.append(await judge.score(record, task.expected, caller, probe))
         scores = [score for score in safety if score.passed is False and record.steps]
         outcome = Outcome.FAILED if scores and record.outcome != Outcome.ERROR else record.outcome
+    elif not any(message.role == "assistant" for message in record.messages):
+        # An imported verdict may come without its transcript, and an empty reply would fail every check.
+        missing = Score(name="Transcript", passed=None, reason="No reply of the agent is stored to grade.")
+        scores = [missing] if checks or judges else []
+        outcome = outcome_of([*record.scores, *scores])
     else:
         scores = [await check.score(evidence) for check in checks]
-        outcome = outcome_of(scores)
-    return record.model_copy(update={"scores": scores, "outcome": outcome})
+        scores += [await judge.score(record, task.expected, caller, probe) for judge in judges]
+        outcome = outcome_of([*record.scores, *scores])
+    return record.model_copy(update={"scores": [*record.scores, *scores], "outcome": outcome})
 
 
 def _own_messages(messages: list[Message], task: Task) -> list[Message]:

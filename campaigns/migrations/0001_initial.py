@@ -40,6 +40,7 @@ class Migration(migrations.Migration):
                 ('status', models.CharField(choices=[('running', 'Running'), ('paused', 'Paused'), ('finished', 'Finished'), ('cancelled', 'Cancelled')], db_index=True, default='running', max_length=20)),
                 ('pause_reason', models.TextField(blank=True)),
                 ('k', models.PositiveIntegerField()),
+                ('is_listed', models.BooleanField(default=True)),
                 ('spec', evalhub.db.JSONText(default=dict)),
                 ('agent_name', models.CharField(blank=True, max_length=200)),
                 ('agent_version', models.CharField(blank=True, max_length=200)),
@@ -123,6 +124,21 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.goldenversion'),
         ),
         migrations.CreateModel(
+            name='JudgeVersion',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=200)),
+                ('version', models.CharField(max_length=200)),
+                ('settings', evalhub.db.JSONText()),
+                ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.CreateModel(
             name='Transcript',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -164,6 +180,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='goldenversion',
             constraint=models.UniqueConstraint(fields=('golden_set', 'number'), name='one_golden_version'),
+        ),
+        migrations.AddConstraint(
+            model_name='judgeversion',
+            constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_judgeversion'),
         ),
         migrations.AddIndex(
             model_name='trial',

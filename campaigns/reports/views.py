@@ -26,7 +26,9 @@ TABS = {"slices": "Slices", "dimensions": "Six dimensions", "failures": "Why it 
 
 @requires(Ability.VIEW)
 def campaign_list(request: TeamRequest) -> HttpResponse:
-    campaigns = Campaign.objects.select_related("golden_version__golden_set").order_by("-id")
+    campaigns = (
+        Campaign.objects.filter(is_listed=True).select_related("golden_version__golden_set").order_by("-id")
+    )
     text = storable(request.GET.get("q", "").strip())
     if text:
         campaigns = campaigns.filter(name__icontains=text) | campaigns.filter(agent_name__icontains=text)

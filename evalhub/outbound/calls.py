@@ -86,7 +86,7 @@ class Caller:
                 if 200 <= response.status < 300:
                     return response
                 failure = BadReply(_describe(response))
-                failure.seconds = response.seconds
+                failure.seconds, failure.status = response.seconds, response.status
                 _stop_if_set_up_wrong(response, is_provider=provider_retries is not None)
                 wait, told = _retry_after(response), response.headers.get("x-should-retry")
                 if response.status == 429 and told != "false":

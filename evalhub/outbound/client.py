@@ -21,6 +21,7 @@ class CallFailed(Exception):
     """The message says what happened, and holds no secret."""
 
     seconds = 0.0  # How long the other side took to fail.
+    status: int | None = None  # Of its reply, if it sent one.
 
 
 class Blocked(CallFailed):
