@@ -6,30 +6,35 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
+from urllib.parse import quote_plus
 
 from evalhub.outbound.client import (
     BadReply,
     Blocked,
+    CallFailed,
     Client,
     LostConnection,
     ProviderFault,
     Request,
     Response,
 )
-from evalhub.outbound.endpoints import Endpoint, Secrets
+from evalhub.outbound.endpoints import Endpoint, OAuth, Secrets
+from evalhub.outbound.oauth import Token, basic_credentials, read_token, token_request, without_tokens
 from evalhub.text import as_text, dump_json, load_json, shorten
 
 # A shorter key is a placeholder such as "none", and hiding that word would change what the agent said.
 SHORTEST_HIDDEN_SECRET = 8
+TOKEN_RETRIES = 2
 
 _SETUP_FAULTS = {
-    401: "Check the key.",
+    401: "Check the key, and the header that it goes in.",
     402: "Check the account's billing.",
     403: "Check the key and what it may do.",
     404: "Check the URL and, for a model, its name.",
     405: "Check the URL: it must take a POST.",
-    407: "The proxy wants credentials.",
+    407: "The proxy wants a user name and password: put them in HTTP_PROXY.",
 }
 _SPENT_QUOTA = (
     "insufficient_quota",
@@ -58,6 +63,7 @@ class Exchange:
 
     request: Request
     response: Response | None = None
+    notes: list[str] = field(default_factory=list)  # What was learnt from it.
 
 
 @dataclass
@@ -69,6 +75,7 @@ class Caller:
     pace: Pace = field(default_factory=Pace)
     log: list[Exchange] | None = None
     retries: int = 0
+    _derived: dict[str, str] = field(default_factory=dict)  # Tokens and encoded secrets, with their names.
 
     async def post(
         self, endpoint: Endpoint, request: Request, provider_retries: int | None = None
@@ -82,12 +89,13 @@ class Caller:
         while True:
             await self.pace.wait_for_turn()
             try:
-                response = await self._send(endpoint, request)
+                send = self._send_with_token if endpoint.oauth else self._send
+                response = await send(endpoint, request)
                 if 200 <= response.status < 300:
                     return response
                 failure = BadReply(_describe(response))
                 failure.seconds, failure.status = response.seconds, response.status
-                _stop_if_set_up_wrong(response, is_provider=provider_retries is not None)
+                _stop_if_set_up_wrong(response, endpoint, is_provider=provider_retries is not None)
                 wait, told = _retry_after(response), response.headers.get("x-should-retry")
                 if response.status == 429 and told != "false":
                     self.pace.slow_down(_backoff(throttles) if wait is None else wait, str(failure))
@@ -107,24 +115,98 @@ class Caller:
             faults += 1
             self.retries += 1
 
-    async def _send(self, endpoint: Endpoint, request: Request) -> Response:
-        headers = {**request.headers, **endpoint.headers_with(self.secrets)}
-        exchange = Exchange(request)
-        if self.log is not None:
-            names = {ref: f"‹{ref.name}›" for ref in self.secrets}
-            exchange.request = replace(request, headers={**request.headers, **endpoint.headers_with(names)})
-            self.log.append(exchange)
-        response = await self.client.post(replace(request, headers=headers), endpoint.timeout)
-        exchange.response = replace(response, text=self._without_secrets(response.text))
-        return exchange.response
+    def note(self, finding: str) -> None:
+        """Tell a person who is watching what the last call showed."""
+        if self.log:
+            self.log[-1].notes.append(finding)
 
-    def _without_secrets(self, text: str) -> str:
-        for ref, secret in self.secrets.items():
+    def without_secrets(self, text: str) -> str:
+        named = [(secret, ref.name) for ref, secret in self.secrets.items()]
+        for secret, name in (*self._derived.items(), *named):
             if len(secret) >= SHORTEST_HIDDEN_SECRET:
                 in_json = dump_json(secret)[1:-1]
                 for spelling in (secret, in_json, in_json.replace("/", "\\/")):
-                    text = text.replace(spelling, f"‹{ref.name}›")
+                    text = text.replace(spelling, f"‹{name}›")
         return text
+
+    async def _send(self, endpoint: Endpoint, request: Request, token: Token | None = None) -> Response:
+        headers = {**request.headers, **endpoint.headers_with(self.secrets)}
+        exchange = Exchange(request)
+        if self.log is not None:
+            shown = {**request.headers, **endpoint.headers_with(endpoint.secret_names())}
+            shown |= {"Authorization": "Bearer ‹token›"} if token else {}
+            exchange.request = replace(request, headers=shown, ca=endpoint.ca)
+            self.log.append(exchange)
+        if token:
+            headers["Authorization"] = f"Bearer {token.text}"
+        response = await self.client.post(replace(request, headers=headers, ca=endpoint.ca), endpoint.timeout)
+        exchange.response = replace(response, text=self.without_secrets(response.text))
+        return exchange.response
+
+    async def _send_with_token(self, endpoint: Endpoint, request: Request) -> Response:
+        """A refused call did nothing, so it is safe to make once more with a new token."""
+        oauth = endpoint.oauth
+        assert oauth
+        key = (*oauth.__dict__.values(), self.secrets[oauth.secret_ref()], endpoint.ca)
+        for _ in range(2):
+            token = await self.client.shared.get(key, partial(self._fetch_token, oauth, endpoint))
+            self._derived[token.text] = "token"
+            response = await self._send(endpoint, request, token)
+            if response.status not in (401, 403):
+                break
+            self.client.shared.discard(key, token)
+        return response
+
+    async def _fetch_token(self, oauth: OAuth, endpoint: Endpoint) -> tuple[Token, float]:
+        """Raises Blocked, whatever went wrong: the token server's faults are not the agent's."""
+        faults = 0
+        while True:
+            try:
+                token = await self._ask_for_token(oauth, endpoint)
+            except CallFailed as cause:
+                passing = isinstance(cause, LostConnection) or cause.status in (429, 500, 502, 503, 504)
+                if not passing or faults == TOKEN_RETRIES:
+                    raise Blocked(
+                        f"No token came from {oauth.url}. {cause} {_token_advice(cause)}".strip()
+                    ) from None
+                await asyncio.sleep(_backoff(faults))
+                faults += 1
+            else:
+                self.note(f"The token is good for {token.seconds:g} s.")
+                return token, token.seconds_in_use
+
+    async def _ask_for_token(self, oauth: OAuth, endpoint: Endpoint) -> Token:
+        secret = self.secrets[oauth.secret_ref()]
+        self._derived |= dict.fromkeys([basic_credentials(oauth, secret), quote_plus(secret)], oauth.secret)
+        shown = token_request(oauth, "", endpoint.ca)
+        if oauth.send == "basic":
+            shown = replace(shown, headers={**shown.headers, "Authorization": f"Basic ‹{oauth.secret}›"})
+        else:
+            shown = replace(shown, body=f"{shown.body}‹{oauth.secret}›")
+        exchange = Exchange(shown)
+        if self.log is not None:
+            self.log.append(exchange)
+        response = await self.client.post(token_request(oauth, secret, endpoint.ca), endpoint.timeout)
+        text = self.without_secrets(response.text)
+        if response.status == 200:
+            exchange.response = replace(response, text=without_tokens(text))
+            if token := read_token(response.text):
+                return token
+            raise BadReply(f"Its reply has no access_token: {shorten(exchange.response.text, 300)}.")
+        exchange.response = replace(response, text=without_tokens(text) if response.status < 300 else text)
+        failure = BadReply(_describe(exchange.response))
+        failure.status = response.status
+        raise failure
+
+
+def _token_advice(cause: CallFailed) -> str:
+    if isinstance(cause, Blocked):
+        return ""
+    if "invalid_scope" in str(cause):
+        return "Check the scope."
+    if cause.status in (400, 401, 403):
+        return "Check the client ID and secret; some servers take the secret only as Basic authentication."
+    return "Check the token URL."
 
 
 def read_json(response: Response) -> Any:
@@ -139,16 +221,21 @@ def read_json(response: Response) -> Any:
 def _describe(response: Response) -> str:
     said: Any = response.text
     with suppress(ValueError, LookupError, TypeError):
-        said = load_json(said)["error"]
+        reply = load_json(said)
+        said = reply["error"]
+        if "error_description" in reply:
+            said = f"{said}: {reply['error_description']}"
         said = said["message"]
     said = shorten(as_text(said), 300)
     return f"It answered {response.status}: “{said}”." if said else f"It answered {response.status}."
 
 
-def _stop_if_set_up_wrong(response: Response, is_provider: bool) -> None:
+def _stop_if_set_up_wrong(response: Response, endpoint: Endpoint, is_provider: bool) -> None:
     advice = _SETUP_FAULTS.get(response.status)
     if 300 <= response.status < 400:
         advice = "Redirects are not followed; use the address that it leads to."
+    elif endpoint.oauth and response.status in (401, 403):
+        advice = "A new token was refused too. Check the scope and the audience, and what the client may do."
     elif (
         is_provider and response.status in (400, 429) and any(sign in response.text for sign in _SPENT_QUOTA)
     ):
@@ -158,7 +245,9 @@ def _stop_if_set_up_wrong(response: Response, is_provider: bool) -> None:
     elif is_provider and response.headers.get("x-should-retry") == "true":
         advice = None
     if advice:
-        raise Blocked(f"{_describe(response)} {advice}")
+        blocked = Blocked(f"{_describe(response)} {advice}")
+        blocked.status = response.status
+        raise blocked
 
 
 def _retry_after(response: Response) -> float | None:

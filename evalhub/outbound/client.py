@@ -1,26 +1,34 @@
 """The one HTTP client. Every connection passes the guard, and no redirect is followed."""
 
+import asyncio
 import errno
 import socket
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, Self
+from urllib.request import getproxies_environment
 
 import aiohttp
+from yarl import URL
 
 from evalhub.outbound.endpoints import origin_of
 from evalhub.outbound.guard import Network, why_refused
+from evalhub.outbound.network import proxy_for, trusting, why_no_connection
+from evalhub.outbound.shared import Shared
 from evalhub.text import dump_json
 
 MAX_REPLY_BYTES = 32 * 2**20
 CONNECT_SECONDS = 30
+LOOK_UP_SECONDS = 10  # How long the check of a proxy's target stands.
 
 
 class CallFailed(Exception):
     """The message says what happened, and holds no secret."""
 
     seconds = 0.0  # How long the other side took to fail.
+    status: int | None = None  # What it answered, if it did.
     status: int | None = None  # Of its reply, if it sent one.
 
 
@@ -44,7 +52,10 @@ class ProviderFault(CallFailed):
 class Request:
     url: str
     headers: Mapping[str, str]
-    body: Any
+    body: Any  # Sent as JSON, unless it is text.
+    method: str = "POST"
+    ca: str | None = None  # More certificates to trust.
+    purpose: str = "Send the message"  # Names the step in the connection test.
 
 
 @dataclass(frozen=True)
@@ -53,24 +64,25 @@ class Response:
     headers: Mapping[str, str]
     text: str
     seconds: float
+    by_proxy: bool = False
 
 
 class Client:
     def __init__(self, allowed_networks: Sequence[Network]) -> None:
         self.allowed_networks = allowed_networks
+        self.shared = Shared()
+        self._proxy_for = (
+            lru_cache(1000)(proxy_for) if getproxies_environment().keys() & {"http", "https"} else None
+        )
 
     async def __aenter__(self) -> Self:
-        # Idle connections are dropped before a server would, else its closing one could look like a crash.
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=1, socket_factory=self._guarded_socket)
-        self._session = aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),  # Trials share nothing.
-            headers={"User-Agent": "EvalHub", "Content-Type": "application/json"},
-        )
+        self._direct = _session(self._guarded_socket)
+        self._proxied = _session(None)  # Connects only to the proxy, which whoever runs EvalHub chose.
         return self
 
     async def __aexit__(self, *details: object) -> None:
-        await self._session.close()
+        await self._direct.close()
+        await self._proxied.close()
 
     def _guarded_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
         """Checks the address being connected to, so that no name can resolve to another one later."""
@@ -79,14 +91,34 @@ class Client:
             raise OSError(errno.EACCES, reason)
         return socket.socket(family, kind, protocol)
 
+    async def _look_up(self, url: URL) -> tuple[str | None, float]:
+        """Why a proxy may not be sent there. Behind one, outside names often resolve for the proxy alone."""
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(
+                url.raw_host, url.port, type=socket.SOCK_STREAM
+            )
+        except socket.gaierror:
+            found = []
+        reasons = (why_refused(str(address[4][0]), self.allowed_networks) for address in found)
+        return next(filter(None, reasons), None), LOOK_UP_SECONDS
+
     async def post(self, request: Request, seconds: float) -> Response:
+        proxy = self._proxy_for(origin_of(request.url)) if self._proxy_for else None
+        if proxy:
+            url = URL(request.url).origin()
+            if reason := await self.shared.get(url, partial(self._look_up, url)):
+                raise Blocked(f"Could not connect to {url}: {reason}.")
+        body = request.body if isinstance(request.body, str) else dump_json(request.body)
         started = time.monotonic()
         failure: CallFailed
         try:
-            async with self._session.post(
+            async with (self._proxied if proxy else self._direct).request(
+                request.method,
                 request.url,
                 headers=request.headers,
-                data=dump_json(request.body).encode(),
+                data=None if request.method == "GET" else body.encode(),
+                proxy=proxy,
+                ssl=trusting(request.ca) if request.ca else True,
                 allow_redirects=False,
                 # Connecting gives up first, so that nobody listening is told from a slow agent.
                 timeout=aiohttp.ClientTimeout(
@@ -94,9 +126,19 @@ class Client:
                 ),
             ) as response:
                 text = await _read(response)
-                return Response(response.status, response.headers, text, time.monotonic() - started)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
-            failure = Blocked(f"Could not connect to {origin_of(request.url)}: {_why_no_connection(error)}.")
+                return Response(
+                    response.status, response.headers, text, time.monotonic() - started, bool(proxy)
+                )
+        except (
+            aiohttp.ClientConnectorError,
+            aiohttp.ConnectionTimeoutError,
+            aiohttp.InvalidURL,
+            aiohttp.ClientHttpProxyError,
+        ) as error:
+            way = " through the proxy" if proxy else ""
+            failure = Blocked(
+                f"Could not connect to {origin_of(request.url)}{way}: {why_no_connection(error)}."
+            )
         except TimeoutError:
             failure = BadReply(f"No reply within the timeout of {seconds:g} s.")
         except aiohttp.ClientError as error:
@@ -107,6 +149,15 @@ class Client:
         raise failure
 
 
+def _session(socket_factory: aiohttp.SocketFactoryType | None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Idle connections are dropped before a server would, else its closing one could look like a crash.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1, socket_factory=socket_factory),
+        cookie_jar=aiohttp.DummyCookieJar(),  # Trials share nothing.
+        headers={"User-Agent": "EvalHub", "Content-Type": "application/json"},
+    )
+
+
 async def _read(response: aiohttp.ClientResponse) -> str:
     body = bytearray()
     async for piece in response.content.iter_any():
@@ -114,15 +165,3 @@ async def _read(response: aiohttp.ClientResponse) -> str:
         if len(body) > MAX_REPLY_BYTES:
             raise BadReply(f"The reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB.")
     return body.decode("utf-8-sig", errors="replace")
-
-
-def _why_no_connection(error: aiohttp.ClientError) -> str:
-    if not isinstance(error, aiohttp.ClientConnectorError):
-        return "it did not answer in time. Check the address, and any firewall on the way"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "the host name was not found. Check its spelling"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return f"the TLS handshake failed ({error.os_error})"
-    if error.errno == errno.ECONNREFUSED:
-        return "the connection was refused. Check that it is running, and on that port"
-    return error.strerror or str(error.os_error)

@@ -1,15 +1,17 @@
 """Where a call goes, and which secrets go with it."""
 
 import re
+import ssl
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 from yarl import URL
 
-from evalhub.schema import ADVANCED, Schema
+from evalhub.schema import ADVANCED, MULTILINE, Name, Schema
 
 SECRET_NAME = r"[A-Za-z0-9_-]{1,100}"
+_HEADER_NAME = r"[A-Za-z0-9_!#$%&'*+.^`|~-]+"
 _SECRET_IN_HEADER = re.compile(r"\{\{\s*secrets\.(" + SECRET_NAME + r")\s*\}\}")
 _CREDENTIAL_HEADER = re.compile(r"authorization|cookie|.*(api[-_]?key|token|secret|subscription-key)", re.I)
 
@@ -45,6 +47,27 @@ Url = Annotated[str, AfterValidator(_callable_url)]
 SecretName = Annotated[str, StringConstraints(pattern=f"^{SECRET_NAME}$")]
 
 
+class OAuth(Schema):
+    """Client credentials. The token is renewed before it runs out, and when it is refused."""
+
+    url: Url = Field(title="Token URL", examples=["https://login.example.com/oauth2/token"])
+    client_id: Name = Field(title="Client ID")
+    secret: SecretName = Field(title="Client secret", description="One of the team's secrets.")
+    scope: str | None = Field(
+        None, max_length=2000, description="If it needs any; separate several by spaces."
+    )
+    audience: str | None = Field(None, max_length=2000, json_schema_extra=ADVANCED)
+    resource: str | None = Field(None, max_length=2000, json_schema_extra=ADVANCED)
+    send: Literal["body", "basic"] = Field(
+        "body",
+        title="Send the secret",
+        json_schema_extra=ADVANCED | {"labels": {"body": "In the body", "basic": "As Basic authentication"}},
+    )
+
+    def secret_ref(self) -> SecretRef:
+        return SecretRef(self.secret, origin_of(self.url))
+
+
 class Endpoint(Schema):
     url: Url = Field(title="URL")
     secret: SecretName | None = Field(None, title="Key", description="One of the team's secrets.")
@@ -57,11 +80,58 @@ class Endpoint(Schema):
         120, gt=0, le=3600, description="Seconds for one reply.", json_schema_extra=ADVANCED
     )
 
+    key_header: str | None = Field(
+        None,
+        title="Header for the key",
+        description="If it is not the usual one. Only Authorization gets the word Bearer.",
+        examples=["X-Api-Key"],
+        json_schema_extra=ADVANCED,
+    )
+    ca: str | None = Field(
+        None,
+        max_length=500_000,
+        title="Private CA",
+        description="The certificate, as PEM text, of a CA to trust for this address and its token URL.",
+        examples=["-----BEGIN CERTIFICATE-----"],
+        json_schema_extra=ADVANCED | MULTILINE,
+    )
+    oauth: OAuth | None = Field(None, title="It needs an OAuth token")
+
+    @field_validator("key_header")
+    @classmethod
+    def _is_a_header(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(_HEADER_NAME, name):
+            raise ValueError("must be a header's name, such as X-Api-Key")
+        return name
+
+    @field_validator("ca")
+    @classmethod
+    def _is_a_certificate(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        if "PRIVATE KEY" in text:
+            raise ValueError("holds a private key, which anyone could read here; give the certificate alone")
+        found = "\n".join(re.findall("-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text))
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
+        except (ssl.SSLError, ValueError, TypeError):
+            raise ValueError("must be PEM text, which starts with -----BEGIN CERTIFICATE-----") from None
+        return found
+
+    @model_validator(mode="after")
+    def _has_one_authorization(self) -> Self:
+        if self.oauth and "authorization" in map(str.lower, self.headers_with(self.secret_names())):
+            raise ValueError(
+                "the OAuth token and the key both need the Authorization header; "
+                "drop one, or name another header for the key"
+            )
+        return self
+
     @field_validator("headers")
     @classmethod
     def _sendable(cls, headers: dict[str, str]) -> dict[str, str]:
         for name, value in headers.items():
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not value.isprintable():
+            if not re.fullmatch(_HEADER_NAME, name) or not value.isprintable():
                 raise ValueError(f"{name!r} is not a header that HTTP can carry")
             if _CREDENTIAL_HEADER.fullmatch(name) and not _SECRET_IN_HEADER.search(value):
                 raise ValueError(
@@ -69,16 +139,26 @@ class Endpoint(Schema):
                 )
         return headers
 
-    def secret_refs(self) -> list[SecretRef]:
+    def _header_refs(self) -> list[SecretRef]:
         names = [name for value in self.headers.values() for name in _SECRET_IN_HEADER.findall(value)]
         return [SecretRef(name, origin_of(self.url)) for name in (self.secret, *names) if name]
 
-    def key_header(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"}
+    def secret_refs(self) -> list[SecretRef]:
+        return self._header_refs() + ([self.oauth.secret_ref()] if self.oauth else [])
+
+    def secret_names(self) -> Secrets:
+        """What stands for the secrets wherever a person looks."""
+        return {ref: f"‹{ref.name}›" for ref in self.secret_refs()}
+
+    def usual_key_header(self) -> str:
+        return "Authorization"
 
     def headers_with(self, secrets: Secrets) -> dict[str, str]:
-        values = {ref.name: secrets[ref] for ref in self.secret_refs()}
+        values = {ref.name: secrets[ref] for ref in self._header_refs()}
         own = {
             name: _SECRET_IN_HEADER.sub(lambda m: values[m[1]], text) for name, text in self.headers.items()
         }
-        return (self.key_header(values[self.secret]) if self.secret else {}) | own
+        if not self.secret:
+            return own
+        name, key = self.key_header or self.usual_key_header(), values[self.secret]
+        return {name: f"Bearer {key}" if name.lower() == "authorization" else key} | own

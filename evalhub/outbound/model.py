@@ -6,7 +6,7 @@ from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply
 from evalhub.outbound.prices import list_price, provider_of
 from evalhub.outbound.protocols import PROTOCOLS
-from evalhub.outbound.protocols.base import ModelSettings, Prompt
+from evalhub.outbound.protocols.base import ModelSettings, Prompt, Unfinished
 from evalhub.schema import ADVANCED, unknown
 from evalhub.text import shorten
 from evalhub.transcripts.messages import Message, Usage
@@ -45,8 +45,8 @@ class Model(ModelSettings):
             raise ValueError("give the prices of both input and output, or of neither")
         return self
 
-    def key_header(self, key: str) -> dict[str, str]:
-        return PROTOCOLS[self.kind].key_header(key)
+    def usual_key_header(self) -> str:
+        return PROTOCOLS[self.kind].key_header(self.url)
 
     def is_priced(self) -> bool:
         return self.input_price is not None or provider_of(self.model, self.url) is not None
@@ -67,10 +67,16 @@ class Model(ModelSettings):
         response = await caller.post(self, protocol.write(self, prompt), provider_retries=self.retries)
         try:
             message = protocol.read(read_json(response))
+        except Unfinished as unfinished:
+            self._add_cost(unfinished.message, response.seconds)
+            raise
         except (LookupError, TypeError, AttributeError, ValueError):
             raise BadReply(
-                f"The reply is not in the {self.kind} format: {shorten(response.text, 200)}"
+                f"The reply is not in the {self.kind} format: {shorten(response.text, 200)}. Check the kind and the URL."
             ) from None
-        message.seconds = response.seconds
-        message.cost = self.price(message.usage) if message.usage else None
+        self._add_cost(message, response.seconds)
         return message
+
+    def _add_cost(self, message: Message, seconds: float) -> None:
+        message.seconds = seconds
+        message.cost = self.price(message.usage) if message.usage else None

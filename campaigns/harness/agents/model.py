@@ -5,7 +5,7 @@ from campaigns.harness.conversation import Conversation
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import BadReply
 from evalhub.outbound.model import Model
-from evalhub.outbound.protocols.base import Prompt, Tool
+from evalhub.outbound.protocols.base import Prompt, Tool, Unfinished
 from evalhub.schema import ADVANCED, MULTILINE
 from evalhub.text import as_text
 from evalhub.transcripts.messages import Message, ToolCall
@@ -39,7 +39,13 @@ class ModelAgent(Model, Agent):
     async def answer(self, conversation: Conversation, caller: Caller) -> None:
         conversation.has_steps = True
         for _ in range(self.max_steps):
-            message = await self.complete(caller, Prompt(conversation.messages, self.tools))
+            try:
+                message = await self.complete(caller, Prompt(conversation.messages, self.tools))
+            except Unfinished as unfinished:
+                part = unfinished.message
+                conversation.charge(part.usage, part.cost, part.seconds)
+                conversation.messages.append(part)
+                raise
             conversation.charge(message.usage, message.cost, message.seconds)
             conversation.messages += [message, *map(self._run_tool, message.tool_calls)]
             if not message.tool_calls and not message.goes_on:

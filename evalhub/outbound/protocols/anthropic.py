@@ -77,6 +77,4 @@ def read(reply: Any) -> Message:
     return message
 
 
-PROTOCOL = ModelProtocol(
-    "Anthropic", "https://api.anthropic.com/v1", lambda key: {"x-api-key": key}, write, read
-)
+PROTOCOL = ModelProtocol("Anthropic", "https://api.anthropic.com/v1", lambda url: "x-api-key", write, read)

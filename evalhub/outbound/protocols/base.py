@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 from yarl import URL
 
-from evalhub.outbound.client import Request
+from evalhub.outbound.client import BadReply, Request
 from evalhub.outbound.endpoints import Endpoint
 from evalhub.schema import ADVANCED, Name, Schema
 from evalhub.transcripts.messages import Message
@@ -46,11 +46,19 @@ class Prompt:
     reply_schema: dict[str, Any] | None = None  # Asks for JSON of this shape.
 
 
+class Unfinished(BadReply):
+    """The model gave no answer, yet what it did write is paid for."""
+
+    def __init__(self, reason: str, message: Message) -> None:
+        super().__init__(reason)
+        self.message = message
+
+
 @dataclass(frozen=True)
 class ModelProtocol:
     title: str
     usual_url: str
-    key_header: Callable[[str], dict[str, str]]
+    key_header: Callable[[str], str]  # The header that takes the key, at this URL.
     write: Callable[[ModelSettings, Prompt], Request]
     read: Callable[[Any], Message]  # May fail in any way on a reply of another shape.
 

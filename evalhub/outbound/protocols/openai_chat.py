@@ -9,6 +9,37 @@ from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt
 from evalhub.transcripts.messages import Message
 
 OLLAMA_PORT = 11434
+AZURE_HOSTS = (
+    ".openai.azure.com",
+    ".openai.azure.us",
+    ".cognitiveservices.azure.com",
+    ".services.ai.azure.com",
+)
+
+
+def _is_azure(url: URL) -> bool:
+    """A gateway in front of Azure has another host, but keeps the older form's path or query."""
+    return (
+        (url.host or "").endswith(AZURE_HOSTS)
+        or "/openai/deployments/" in url.path
+        or "api-version" in url.query
+    )
+
+
+def key_header(url: str) -> str:
+    return "api-key" if _is_azure(URL(url)) else "Authorization"
+
+
+def openai_route(model: ModelSettings, path: str) -> str:
+    """Azure's portal shows a resource's address without a path, in which case we know the rest."""
+    url = URL(model.url)
+    if url.path != "/" or not _is_azure(url):
+        return model.route(path)
+    if "api-version" not in url.query:
+        return model.route(f"/openai/v1{path}")
+    return model.route(
+        f"/openai{path}" if path == "/responses" else f"/openai/deployments/{model.model}{path}"
+    )
 
 
 def write(model: ModelSettings, prompt: Prompt) -> Request:
@@ -27,7 +58,7 @@ def write(model: ModelSettings, prompt: Prompt) -> Request:
         "tools": tools or None,
         "response_format": {"type": "json_schema", "json_schema": shape} if prompt.reply_schema else None,
     }
-    return Request(model.route("/chat/completions"), {}, without_none(body | model.parameters))
+    return Request(openai_route(model, "/chat/completions"), {}, without_none(body | model.parameters))
 
 
 def read(reply: Any) -> Message:
@@ -39,7 +70,7 @@ def read(reply: Any) -> Message:
 PROTOCOL = ModelProtocol(
     "OpenAI-compatible chat",
     "https://api.openai.com/v1",
-    lambda key: {"Authorization": f"Bearer {key}"},
+    key_header,
     write,
     read,
 )

@@ -1,0 +1,91 @@
+"""OpenAI's Responses."""
+
+from typing import Any
+
+from evalhub.outbound.client import ProviderFault, Request
+from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, Unfinished, without_none
+from evalhub.outbound.protocols.openai_chat import key_header, openai_route
+from evalhub.text import shorten
+from evalhub.transcripts.messages import Message
+
+
+def write(model: ModelSettings, prompt: Prompt) -> Request:
+    tools = [
+        # Left out, `strict` would make the server rewrite the team's schema.
+        {
+            "type": "function",
+            "strict": False,
+            **tool.model_dump(include={"name", "description", "parameters"}),
+        }
+        for tool in prompt.tools
+    ]
+    shape = {"type": "json_schema", "name": "reply", "schema": prompt.reply_schema, "strict": True}
+    body: dict[str, Any] = {
+        "model": model.model,
+        "instructions": "\n\n".join(m.content for m in prompt.messages if m.role == "system") or None,
+        "input": [item for m in prompt.messages if m.role != "system" for item in _items(m)],
+        "temperature": model.temperature,
+        "max_output_tokens": model.max_tokens,
+        "tools": tools or None,
+        "store": False,
+    }
+    body |= model.parameters
+    if prompt.reply_schema:  # The user's `text` may set the verbosity, which must not displace the format.
+        text = model.parameters.get("text", {})
+        body["text"] = {"format": shape} | text if isinstance(text, dict) else text
+    return Request(openai_route(model, "/responses"), {}, without_none(body))
+
+
+def _items(message: Message) -> list[dict[str, Any]]:
+    if message.native:  # Reasoning is encrypted, and must go back untouched.
+        return message.native
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.content}]
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call in message.tool_calls
+    ]
+    said = [{"role": message.role, "content": message.content}]
+    return said + calls if message.content or not calls else calls
+
+
+def read(reply: Any) -> Message:
+    if reply.get("status") == "failed":
+        error = reply.get("error") or {}
+        failure = f"The response failed: {shorten(str(error.get('message')), 300)}"
+        if error.get("code") in ("server_error", "rate_limit_exceeded"):
+            raise ProviderFault(failure)
+        raise Unfinished(failure, Message(role="assistant", usage=reply.get("usage")))
+    items = reply["output"]
+    said = [item for item in items if item["type"] == "message"]
+    answer = [item for item in said if item.get("phase") != "commentary"] or said
+    thoughts = [
+        part.get("text", "")
+        for item in items
+        if item["type"] == "reasoning"
+        for part in item.get("summary") or item.get("content") or []
+    ]
+    message = Message.model_validate(
+        {
+            "role": "assistant",
+            "content": "\n\n".join(map(_text, answer)),
+            "reasoning": "\n\n".join([*thoughts, *(_text(item) for item in said if item not in answer)]),
+            "tool_calls": [
+                item | {"id": item["call_id"]} for item in items if item["type"] == "function_call"
+            ],
+            "usage": reply.get("usage"),
+        }
+    )
+    if reply.get("status") == "incomplete":
+        reason = (reply.get("incomplete_details") or {}).get("reason", "no reason given")
+        message.cut_off = reason == "max_output_tokens"
+        raise Unfinished(f"The response is incomplete ({reason}).", message)
+    message.native = items
+    return message
+
+
+def _text(item: dict[str, Any]) -> str:
+    return "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
+
+
+PROTOCOL = ModelProtocol("OpenAI Responses", "https://api.openai.com/v1", key_header, write, read)
