@@ -72,7 +72,8 @@ class Model(ModelSettings):
             raise
         except (LookupError, TypeError, AttributeError, ValueError):
             raise BadReply(
-                f"The reply is not in the {self.kind} format: {shorten(response.text, 200)}. Check the kind and the URL."
+                f"The reply is not in the {self.kind} format: {shorten(response.text, 200)}. "
+                "Check the kind and the URL."
             ) from None
         self._add_cost(message, response.seconds)
         return message
