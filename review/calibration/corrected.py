@@ -1,0 +1,136 @@
+"""A campaign's figures as reviewers would have found them, from its random samples."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+from campaigns.engine.models import Campaign
+from evalhub.stats import sampling
+from evalhub.stats.correction import Corrected, correct
+from evalhub.stats.intervals import Estimate
+from review.queue.models import Sample, Verdict
+
+
+class Row(NamedTuple):
+    """An item, with what figures need of its trial."""
+
+    id: int
+    trial_id: int
+    task: str
+    fingerprint: str
+    number: int
+    stratum: str
+    verdict: str
+    answers: dict[str, bool | None]
+    is_simulated: bool
+
+
+class Findings:
+    """What reviewers have found in one sample so far."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.by = sample, cast(sampling.By, sample.by)
+        of_trial = ("trial_id", "trial__task__key", "trial__task__fingerprint", "trial__number")
+        columns = ("id", *of_trial, "stratum", "verdict", "answers", "is_simulated")
+        self.rows = [Row(*row) for row in sample.items.order_by("id").values_list(*columns)]
+        self.settled = [row for row in self.rows if row.verdict in (Verdict.PASS, Verdict.FAIL)]
+        self.unsure = sum(row.verdict == Verdict.UNSURE for row in self.rows)
+        self.is_simulated = any(row.is_simulated for row in self.rows)
+        self.is_complete = sample.completed_at is not None
+
+    @cached_property
+    def finished(self) -> list[Row]:
+        """The items of finished units. Half a task would give a pass^k of too few trials."""
+        waiting = {row.task for row in self.rows if not row.verdict} if self.by == "task" else set()
+        return [row for row in self.rows if row.verdict and row.task not in waiting]
+
+    def labels(self, unsure_passes: bool | None = None) -> list[sampling.Label]:
+        meaning: dict[str, bool | None] = {"pass": True, "fail": False, "unsure": unsure_passes}
+        return [
+            sampling.Label(row.task, row.stratum, passed)
+            for row in self.finished
+            if (passed := meaning[row.verdict]) is not None
+        ]
+
+    def corrected(self, k: int, unsure_passes: bool | None = None) -> Corrected:
+        return correct(self.sample.population, self.by, self.labels(unsure_passes), k)
+
+    def weights(self) -> dict[int, float]:
+        """By item, averaging 1, so that pooled samples count by their labels. Empty while too few."""
+        labels, population = self.labels(), self.sample.population
+        units = set((label.task, label.stratum) for label in labels) if self.by == "task" else labels
+        if not sampling.has_enough(
+            sampling.stratum_sizes(population, self.by), Counter(unit[1] for unit in units)
+        ):
+            return {}
+        weights = sampling.stratum_weights(population, self.by, labels)
+        scale = len(labels) / sum(weights[label.stratum] for label in labels)
+        return {row.id: weights[row.stratum] * scale for row in self.finished if row.verdict != "unsure"}
+
+
+@dataclass
+class CorrectedFigures:
+    """A figure is None until a sample supports it."""
+
+    mean: Estimate | None = None
+    pass_hat: Estimate | None = None
+    gap: Estimate | None = None
+    # The same figures, by name, with the items that stayed unsure counted as failed and as passed.
+    as_failed: dict[str, Estimate | None] = field(default_factory=lambda: defaultdict(lambda: None))
+    as_passed: dict[str, Estimate | None] = field(default_factory=lambda: defaultdict(lambda: None))
+    sources: list[Findings] = field(default_factory=list)
+
+    @property
+    def labels(self) -> int:
+        return len({row.trial_id for source in self.sources for row in source.settled})
+
+    @property
+    def unsure(self) -> int:
+        return sum(source.unsure for source in self.sources)
+
+    @property
+    def is_provisional(self) -> bool:
+        return not all(source.is_complete for source in self.sources)
+
+    @property
+    def is_simulated(self) -> bool:
+        return any(source.is_simulated for source in self.sources)
+
+
+def samples_of(campaign: Campaign) -> list[Sample]:
+    """In the order drawn, with those that a campaign graded again inherits."""
+    return list(Sample.objects.filter(campaign_id=campaign.origin_id or campaign.pk).order_by("id"))
+
+
+def corrected_figures(
+    campaign: Campaign,
+    where: Mapping[str, str] | None = None,
+    completed_only: bool = False,
+    k: int | None = None,
+) -> CorrectedFigures:
+    """Each figure from the best sample of this slice: a completed one first, then the one with most labels.
+
+    `completed_only` is for gates. It looks at the first sample drawn of each kind and no other, so that
+    nobody can stop early, or draw again, until the figure looks good.
+    """
+    k = k or campaign.k
+    samples = [s for s in samples_of(campaign) if s.is_random and s.where == dict(where or {})]
+    if completed_only:
+        firsts = {sample.by: sample for sample in reversed(samples)}.values()
+        candidates = [Findings(sample) for sample in samples if sample in firsts and sample.completed_at]
+    else:
+        candidates = sorted(map(Findings, samples), key=lambda f: (not f.is_complete, -len(f.settled)))
+    figures = CorrectedFigures()
+    for findings in candidates:
+        found: Any = findings.corrected(k)
+        new = [name for name in found if found[name] and not getattr(figures, name)]
+        if not new:
+            continue
+        figures.sources.append(findings)
+        low, high = (findings.corrected(k, way) if findings.unsure else found for way in (False, True))
+        for name in new:
+            setattr(figures, name, found[name])
+            figures.as_failed[name], figures.as_passed[name] = dict(low)[name], dict(high)[name]
+    return figures

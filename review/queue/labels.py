@@ -1,0 +1,128 @@
+"""Labels, and the verdict that they come to."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from django.db import transaction
+from django.db.models import F, Min, Q, QuerySet
+from pydantic import Field, field_validator, model_validator
+
+from evalhub.errors import Conflict, Refusal
+from evalhub.schema import Name, Schema, unknown
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from review.queue.claims import demand_assigned, lock_sample
+from review.queue.models import Dispute, FailureType, Item, Label, Sample, Verdict
+
+MAX_NOTE = 10_000
+MAX_PROPOSAL = 100_000
+
+
+class LabelSpec(Schema):
+    verdict: Literal["pass", "fail", "unsure"]
+    failed: list[Name] | None = Field(None, description="The judges whose question failed.")
+    failure_type: FailureType | None = None
+    note: str = Field("", max_length=MAX_NOTE)
+    task_is_wrong: bool = False
+    better_input: str = Field("", max_length=MAX_PROPOSAL)
+    better_expected: str = Field("", max_length=MAX_PROPOSAL)
+    simulated: bool = Field(False, description="A script wrote it. Every page that it reaches says so.")
+
+    @field_validator("failure_type", mode="before")
+    @classmethod
+    def _any_spelling(cls, value: Any) -> Any:
+        return "_".join(value.lower().replace("-", " ").split()) or None if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.verdict != "fail" and (self.failed or self.failure_type):
+            raise ValueError("“failed” and “failure_type” go with the verdict “fail” only")
+        self.task_is_wrong |= bool(self.better_input or self.better_expected)
+        return self
+
+    def columns(self, sample: Sample) -> dict[str, Any]:
+        for name in self.failed or []:
+            if not sample.questions:
+                raise Refusal("failed: this sample has no judges. Leave it out.")
+            if name not in sample.questions:
+                raise Refusal(f"failed: {unknown('judge', name, sample.questions)}")
+        is_said = self.failed is not None and self.verdict == "fail" and sample.questions
+        return self.model_dump(exclude={"simulated"}) | {
+            "failed": sorted(set(self.failed or [])) if is_said else None,
+            "failure_type": self.failure_type or "",
+            "is_simulated": self.simulated,
+        }
+
+
+def current_labels(labels: QuerySet[Label]) -> list[Label]:
+    """Each reviewer's newest on each item, and the item's newest ruling."""
+    newest = {
+        (label.item_id, None if label.is_ruling else label.reviewer_id): label
+        for label in labels.order_by("id")
+    }
+    return list(newest.values())
+
+
+def unsettled() -> QuerySet[Item]:
+    """Items that wait for an editor: their reviewers differ, or are unsure."""
+    differing = Q(verdict="", votes__gte=F("needed"))
+    return Item.objects.filter(differing | Q(verdict=Verdict.UNSURE), is_ruled=False)
+
+
+@transaction.atomic
+def submit_label(member: Membership, item: Item, spec: LabelSpec) -> Label:
+    """It needs no reservation, and is kept even on a settled item: a refusal would tell of a disagreement."""
+    sample = lock_sample(item.sample_id)
+    demand_assigned(member, sample)
+    item.reservations.filter(member=member).delete()
+    return _add_label(member, sample, item, spec, is_ruling=False)
+
+
+@transaction.atomic
+def settle_item(editor: Membership, item: Item, spec: LabelSpec) -> Label:
+    sample = lock_sample(item.sample_id)
+    item.refresh_from_db()
+    if not item.is_ruled and not unsettled().filter(pk=item.pk).exists():
+        raise Conflict("There is nothing to settle: its reviewers agree, or have not all answered yet.")
+    label = _add_label(editor, sample, item, spec, is_ruling=True)
+    summary = f"settled item {item.pk} of sample {sample.pk} as “{spec.verdict}”"
+    audit.record(editor, "review_item.settled", summary, item_id=item.pk, label_id=label.pk)
+    return label
+
+
+def _add_label(member: Membership, sample: Sample, item: Item, spec: LabelSpec, *, is_ruling: bool) -> Label:
+    columns = spec.columns(sample) | {"is_ruling": is_ruling}
+    theirs = item.labels.filter(is_ruling=is_ruling, **({} if is_ruling else {"reviewer": member.user}))
+    earlier = theirs.order_by("id").last()
+    if earlier and all(getattr(earlier, name) == value for name, value in columns.items()):
+        return earlier  # Sent twice.
+    Dispute.objects.filter(label=earlier, status=Dispute.Status.OPEN).delete()
+    label = Label.objects.create(team=member.team, item=item, reviewer=member.user, **columns)
+    if label.task_is_wrong:
+        Dispute.objects.create(team=member.team, label=label, task_id=item.trial.task_id)
+    _conclude(sample, item)
+    is_complete = not sample.items.filter(verdict="").exists()
+    if is_complete != bool(sample.completed_at):
+        # Dated by its last first reading: settling an old disagreement must not renew a judge's trust.
+        sample.completed_at = _last_read(sample) if is_complete else None
+        sample.save(update_fields=["completed_at"])
+    return label
+
+
+def _last_read(sample: Sample) -> datetime:
+    firsts = Label.objects.filter(item__sample=sample).values("item").annotate(at=Min("created_at"))
+    return firsts.order_by("-at").values_list("at", flat=True)[0]
+
+
+def _conclude(sample: Sample, item: Item) -> None:
+    labels = current_labels(item.labels.all())
+    rulings = [label for label in labels if label.is_ruling]
+    deciding = rulings or labels
+    verdicts = {label.verdict for label in deciding}
+    item.votes, item.is_ruled = len(labels) - len(rulings), bool(rulings)
+    item.verdict = verdicts.pop() if len(verdicts) == 1 and item.votes >= item.needed else ""
+    item.is_simulated = any(label.is_simulated for label in deciding)
+    said = [label.failed for label in deciding if label.failed is not None]
+    answers = {name: {name not in failed for failed in said} for name in sample.questions if said}
+    item.answers = {name: given.pop() if len(given) == 1 else None for name, given in answers.items()}
+    item.save()
