@@ -212,8 +212,9 @@ class Rows:
         key: str | None = None,
         kind_of: Callable[[dict[str, Any]], str] | None = None,
         initial: list[dict[str, Any]] | None = None,
+        form: Callable[..., SchemaForm] = SchemaForm,
     ) -> None:
-        self.prefix, self.kinds, self.key = prefix, kinds, key
+        self.prefix, self.kinds, self.key, self.form = prefix, kinds, key, form
         if data is not None:
             posted = [entry.partition(":") for entry in data.getlist(prefix)]
             stored = {str(number): values for number, values in enumerate(initial or [])}
@@ -231,7 +232,7 @@ class Rows:
 
     def _row(self, id: str, kind: str, **kwargs: Any) -> dict[str, Any]:
         schema = self.kinds[kind]
-        form = SchemaForm(
+        form = self.form(
             schema, prefix=f"{self.prefix}-{id}", fixed={self.key: kind} if self.key else {}, **kwargs
         )
         title = getattr(schema, "title", kind)

@@ -5,6 +5,7 @@ from django.http import QueryDict
 from django.utils.text import slugify
 
 from campaigns.agents.versions import parse_agent
+from campaigns.golden.attachments import demand_files, load_files
 from campaigns.golden.models import GoldenSet
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version
@@ -84,5 +85,8 @@ class TestInputForm(Form):
         name = self.sets.get(self.cleaned_data.get("golden_set", ""))
         first = name and find_version(name).tasks().first()
         if first:
-            return Task.model_validate(first.content)
+            task = Task.model_validate(first.content)
+            demand_files([task])
+            load_files(first.golden_set.team_id, task)
+            return task
         return Task(input=self.cleaned_data.get("message") or self.fields["message"].initial)

@@ -19,6 +19,7 @@ from campaigns.engine.ledger import Attempt, Ended, Job
 from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import Campaign
 from campaigns.engine.pacing import CampaignPace, Halted, Hold
+from campaigns.golden.attachments import load_files
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.trial import grade_trial, record_trial
@@ -42,6 +43,7 @@ InDatabase = Callable[..., Awaitable[Any]]
 @dataclass(frozen=True)
 class Plan:
     campaign_id: int
+    team_id: int
     spec: CampaignSpec | RegradeSpec
     secrets: Secrets
 
@@ -63,7 +65,7 @@ def load_plan(campaign_id: int) -> Plan | None:
     for model in (getattr(spec, "agent", None), *spec.judges):
         if isinstance(model, Model):
             model.is_priced()  # Loads the price list here, where it cannot add to a trial's time.
-    return Plan(campaign_id, spec, secrets)
+    return Plan(campaign_id, campaign.team_id, spec, secrets)
 
 
 class Shift:
@@ -128,6 +130,8 @@ class Shift:
         try:
             task = Task.model_validate(job.task)
             if not record:
+                if task.all_files:
+                    await self.in_database(load_files, plan.team_id, task)
                 assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
                 # Unique to the attempt, across installations too: an agent may cache by it.
                 conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))

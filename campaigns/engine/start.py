@@ -8,6 +8,7 @@ from campaigns.agents.versions import named, save_settings, with_stored_settings
 from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.engine.rows import task_row
+from campaigns.golden.attachments import demand_files
 from campaigns.golden.models import GoldenVersion
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version, save_version
@@ -101,6 +102,7 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
         raise Refusal(f"{count:,} tasks × {spec.trials} trials is over the limit of {MAX_TRIALS:,} trials.")
     contents = list(version.tasks().values_list("content", flat=True))
     tasks = [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
+    demand_files(tasks)
     for task in tasks:
         try:
             spec.agent.check_task(task)

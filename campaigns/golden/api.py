@@ -1,20 +1,24 @@
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
+from django.db import transaction
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from campaigns.golden.models import GoldenSet, GoldenVersion
+from campaigns.golden.attachments import attach_uploads, missing_files, tasks_with_files
+from campaigns.golden.models import GoldenSet, GoldenVersion, StoredFile
 from campaigns.golden.reading import ReadChoices
 from campaigns.golden.task import Task
 from campaigns.golden.uploads import read_upload, remember_columns
-from campaigns.golden.versions import find_version, newest_versions, save_version
+from campaigns.golden.versions import attach_files, find_version, newest_versions, save_version
 from evalhub.api import TeamAPI, page_of
 from evalhub.errors import Refusal
 from evalhub.schema import Name, Schema
+from evalhub.teams.models import Ability
 from evalhub.text import storable_json
 
 
@@ -23,7 +27,13 @@ class GoldenTasks(Schema):
     tasks: list[Task]
 
 
-class GoldenUpload(Schema):
+class Attachments(Schema):
+    attachments: list[Annotated[str, Field(json_schema_extra={"format": "binary"})]] = Field(
+        [], description="The files that the tasks name, one by one or in a zip."
+    )
+
+
+class GoldenUpload(Attachments):
     name: Name
     file: str = Field(
         description="CSV, xlsx, JSON, JSON Lines or YAML.", json_schema_extra={"format": "binary"}
@@ -43,6 +53,11 @@ class GoldenSummary(BaseModel):
     tasks: int = Field(description="How many tasks that version has.")
 
 
+class GoldenSaved(GoldenSummary):
+    files: list[str] = Field(description="The names of the tasks' files.")
+    missing_files: list[str] = Field(description="Those of them that have not been uploaded.")
+
+
 class GoldenVersionSummary(BaseModel):
     version: int
     tasks: int
@@ -59,6 +74,12 @@ def _summary(version: GoldenVersion) -> dict[str, Any]:
     return {"id": version.golden_set_id, "name": name, "version": version.number, "tasks": version.task_count}
 
 
+def _saved(version: GoldenVersion) -> Response:
+    tasks = tasks_with_files(version)
+    names = list(dict.fromkeys(file.name for task in tasks for file in task.all_files))
+    return Response(_summary(version) | {"files": names, "missing_files": missing_files(tasks)}, 201)
+
+
 class GoldenSets(TeamAPI):
     @extend_schema(operation_id="golden_sets_list", responses=page_of(GoldenSummary))
     def get(self, request: Request) -> Response:
@@ -67,13 +88,13 @@ class GoldenSets(TeamAPI):
 
     @extend_schema(
         request={"multipart/form-data": GoldenUpload, "application/json": GoldenTasks},
-        responses={201: GoldenSummary},
+        responses={201: GoldenSaved},
     )
     def post(self, request: Request) -> Response:
         """Make a set, or a new version of the set of that name. The same tasks again make no version."""
         if not request.content_type.startswith("multipart/"):
             given = GoldenTasks.parse(request.data)
-            return Response(_summary(save_version(self.member, given.name, given.tasks)), 201)
+            return _saved(save_version(self.member, given.name, given.tasks))
         file = request.FILES.get("file")
         if not file or not file.file:
             raise Refusal("Send the golden set as the multipart field “file”.")
@@ -83,9 +104,11 @@ class GoldenSets(TeamAPI):
         found = read_upload(
             file.file, upload.file, choices, GoldenSet.objects.filter(name=upload.name).first()
         )
-        version = save_version(self.member, upload.name, found.tasks, f"Uploaded {upload.file}")
+        with transaction.atomic():
+            attach_uploads(self.member.team, found.tasks, request.FILES.getlist("attachments"))
+            version = save_version(self.member, upload.name, found.tasks, f"Uploaded {upload.file}")
         remember_columns(version.golden_set, found)
-        return Response(_summary(version), 201)
+        return _saved(version)
 
 
 class GoldenSetDetail(TeamAPI):
@@ -115,3 +138,26 @@ class GoldenSetTasks(TeamAPI):
         number = VersionQuery.parse({"version": request.GET.get("version")}).version
         rows = find_version(golden_set.name, number).tasks()
         return self.paged(rows, lambda row: row.content, order="position")
+
+
+class GoldenSetFiles(TeamAPI):
+    @extend_schema(
+        parameters=[OpenApiParameter("version", int, description="Whose tasks; the newest, if left out.")],
+        request={"multipart/form-data": Attachments},
+        responses={201: GoldenSaved},
+    )
+    def post(self, request: Request, set_id: int) -> Response:
+        """Upload files that the tasks name. One that is new or changed makes a version."""
+        golden_set = get_object_or_404(GoldenSet, pk=set_id)
+        number = VersionQuery.parse({"version": request.GET.get("version")}).version
+        return _saved(attach_files(self.member, golden_set, request.FILES.getlist("attachments"), number))
+
+
+class FileContent(TeamAPI):
+    read = Ability.BELONG
+
+    @extend_schema(responses={(200, "application/octet-stream"): bytes})
+    def get(self, request: Request, digest: str) -> HttpResponse:
+        """An attachment, by the digest that a task or a transcript gives."""
+        data = get_object_or_404(StoredFile, digest=digest).data
+        return HttpResponse(bytes(data), content_type="application/octet-stream")

@@ -42,9 +42,18 @@ TASK_NAMES: Names = {field: ranked(field) for field in Task.model_fields} | {
     "language": ranked("language", "lang, locale, dil"),
     "risk": ranked("risk", "risk level, risk seviyesi, risk düzeyi"),
     "checks": ranked("checks", "kontroller"),
+    "files": ranked("files", "file name, attachments, attachment, file, dosyalar, dosya, dosya adı, ekler"),
+    "lock": ranked("lock", "kilit"),
+}
+# A golden set's table has one more column, which joins rows into a conversation.
+COLUMN_NAMES: Names = {
+    **TASK_NAMES,
+    "turn": ranked("turn", "turn number, turn no, turn index, turn id, tur no, tur numarası"),
 }
 
 TAG_SEPARATOR = re.compile(r"[,;|\n]")
+# A comma parts two files only after an extension: “Smith, John.pdf” is one.
+FILE_SEPARATOR = re.compile(r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),")
 
 
 def keys_of(names: Names, *fields: str) -> set[str]:
@@ -67,6 +76,8 @@ def match_columns(columns: Iterable[str], names: Names) -> dict[str, list[str]]:
 def build_task(fields: dict[str, Any], others: dict[str, Any], place: str, *, is_grid: bool) -> Task:
     """A task from one record: the values of its fields, and the other columns, which become metadata."""
     data = {}
+    if not is_blank(turns := fields.get("turns")) and re.fullmatch(r"[\d.]+", cell_text(turns)):
+        fields, others = fields | {"turns": None}, others | {"turns": turns}  # A count, not a script.
     for field, value in fields.items():
         if not is_blank(value):
             try:
@@ -99,6 +110,25 @@ def _tags(value: Any) -> list[str]:
     return [_label(tag) for tag in tags if not is_blank(tag)]
 
 
+def _files(value: Any) -> list[Any]:
+    files = cell_json(value)
+    if isinstance(files, dict):
+        return [files]
+    listed = files if isinstance(files, list) else FILE_SEPARATOR.split(cell_text(value))
+    return [file for file in listed if not is_blank(file)]
+
+
+def _turns(value: Any) -> Any:
+    turns = cell_json(value)
+    return [_turn(turn) for turn in turns] if isinstance(turns, list) else turns
+
+
+def _turn(turn: Any) -> Any:
+    if not isinstance(turn, dict):
+        return cell_text(turn)
+    return {key: cell_text(item) if key in ("input", "expected") else item for key, item in turn.items()}
+
+
 def _checks(value: Any) -> list[Any]:
     """JSON or YAML, one check or a list. A check that needs no settings is just its type."""
     checks = cell_json(value)
@@ -118,4 +148,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "language": _label,
     "risk": _label,
     "checks": _checks,
+    "files": _files,
+    "turns": _turns,
+    "lock": _label,
 }

@@ -32,7 +32,7 @@ def show_saved(request: TeamRequest, version: GoldenVersion, page: str = "golden
 def task_new(request: TeamRequest, set_id: int | None = None) -> HttpResponse:
     """Adds a task to a set, or starts a set with it."""
     golden_set = None if set_id is None else get_object_or_404(GoldenSet, pk=set_id)
-    form = (TaskForm if golden_set else FirstTaskForm)(request.POST or None, {})
+    form = (TaskForm if golden_set else FirstTaskForm)(request.POST or None, request.FILES, {})
     if form.is_valid():
         with form.showing_refusals():
             if golden_set:
@@ -48,7 +48,7 @@ def task_new(request: TeamRequest, set_id: int | None = None) -> HttpResponse:
 @requires(Ability.EDIT)
 def task_edit(request: TeamRequest, golden_task_id: int) -> HttpResponse:
     opened = get_object_or_404(GoldenTask, pk=golden_task_id)
-    form = TaskForm(request.POST or None, opened.content)
+    form = TaskForm(request.POST or None, request.FILES, opened.content)
     context = {"set": opened.golden_set, "form": form, "row": opened}
     if form.is_valid():
         with form.showing_refusals():

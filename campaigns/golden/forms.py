@@ -1,17 +1,66 @@
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from django.utils.datastructures import MultiValueDict
 
-from campaigns.golden.task import Task
+from campaigns.golden.attachments import MAX_TASK_BYTES
+from campaigns.golden.task import Task, Turn
 from campaigns.harness.checks import CHECKS
-from evalhub.forms import CommaList, JsonField, LongText, Rows, SchemaForm
+from evalhub.forms import CommaList, Form, JsonField, LongText, Rows, SchemaForm
+from evalhub.text import shorten
+from evalhub.transcripts.attachments import Attachment
 
 
-class TaskForm(SchemaForm):
+class ManyFilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class ManyFiles(forms.FileField):
+    widget = ManyFilesInput
+
+    def clean(self, data: Any, initial: Any = None) -> list[Any]:
+        cleaned = [forms.FileField.clean(self, file) for file in data or [None]]
+        return [file for file in cleaned if file]
+
+
+class FilesForm(Form):
+    attachments = ManyFiles(
+        label="Files",
+        help_text="One by one, or as a zip. Each goes to the tasks that name it, and replaces what they had.",
+    )
+
+
+class WithFiles(SchemaForm):
+    """A form for something that has `files`: those it has can be removed, and more attached."""
+
+    remove = forms.MultipleChoiceField(label="Remove", required=False, widget=forms.CheckboxSelectMultiple)
+    attach = ManyFiles(label="Attach files", required=False, help_text="PDF, images or text; 20 MB a task.")
+
+    def __init__(self, *args: Any, skip: tuple[str, ...] = (), **kwargs: Any) -> None:
+        super().__init__(*args, skip=(*skip, "files"), **kwargs)
+        self.had = self.initial.get("files", [])
+        self.fields["remove"].choices = [(file["name"],) * 2 for file in self.had]  # type: ignore[attr-defined]
+        if not self.had:
+            del self.fields["remove"]
+
+    def clean(self) -> None:
+        added = [
+            Attachment.model_construct(name=shorten(upload.name, 200), data=upload.read(MAX_TASK_BYTES + 1))
+            for upload in self.cleaned_data.get("attach", [])
+        ]
+        gone = {*self.cleaned_data.get("remove", []), *(file.name for file in added)}
+        self.fixed["files"] = [*(file for file in self.had if file["name"] not in gone), *added]
+        super().clean()
+
+
+class TaskForm(WithFiles):
     """Every field of a task. One that is not declared here gets its input from the schema."""
 
-    input = LongText(strip=False, help_text="What the agent is asked.")
+    input = LongText(
+        required=False, strip=False, help_text="What the agent is asked. Leave empty to begin with the turns."
+    )
     expected = LongText(
         label="Expected answer",
         required=False,
@@ -27,21 +76,33 @@ class TaskForm(SchemaForm):
         required=False,
         help_text='Write it as JSON: [{"role": "user", "content": "Hello"}]',
     )
-    advanced = ("is_conversation", "metadata")
+    advanced = ("lock", "is_conversation", "metadata")
 
-    def __init__(self, data: QueryDict | None, content: dict[str, Any]) -> None:
+    def __init__(
+        self, data: QueryDict | None, files: MultiValueDict[str, Any], content: dict[str, Any]
+    ) -> None:
         is_conversation = isinstance(content.get("input"), list)
-        super().__init__(Task, data, skip=("checks",), initial=content | {"is_conversation": is_conversation})
+        initial, sent = content | {"is_conversation": is_conversation}, None if data is None else files
+        super().__init__(Task, data, files=sent, skip=("checks", "turns"), initial=initial)
         if is_conversation if data is None else "is_conversation" in data:
             self.fields["input"] = JsonField(help_text="The conversation so far, as a JSON list of messages.")
-        self.order_fields(["input", "expected", "id", "tags", "difficulty", "risk", "language"])
+        self.order_fields(
+            ["input", "expected", "attach", "remove", "id", "tags", "difficulty", "risk", "language"]
+        )
         self.checks = Rows("checks", CHECKS, data, key="type", initial=content.get("checks"))
+        turn_form = partial(WithFiles, files=sent)
+        self.turns = Rows("turns", {"Turn": Turn}, data, initial=content.get("turns"), form=turn_form)
 
     def clean(self) -> None:
         if not self.checks.is_valid():
             self.add_error(None, "A check below needs mending.")
             return
-        self.fixed["checks"] = self.checks.values
+        if not self.turns.is_valid():
+            self.add_error(None, "A turn below needs mending.")
+            return
+        if not self.turns.rows and not self.cleaned_data.get("input") and "input" not in self.errors:
+            self.add_error("input", "This field is required, unless the task has turns.")
+        self.fixed |= {"checks": self.checks.values, "turns": [row["form"].value for row in self.turns.rows]}
         super().clean()
 
 

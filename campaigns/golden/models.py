@@ -59,3 +59,15 @@ class GoldenTask(models.Model):
 
     team_path = "golden_set__team"
     objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class StoredFile(TeamOwned):
+    """The content of an attachment, once for the team however many tasks and versions name it."""
+
+    digest = models.CharField(max_length=64)
+    media_type = models.CharField(max_length=200)
+    size = models.PositiveIntegerField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "digest"], name="one_stored_file")]

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
-from campaigns.golden.columns import TASK_NAMES, build_task, keys_of, match_columns
+from campaigns.golden.columns import COLUMN_NAMES, build_task, keys_of, match_columns
 from campaigns.golden.task import Task
+from campaigns.golden.turn_rows import join_turns
 from evalhub.errors import Refusal
 from evalhub.files.cells import cell_text, is_blank, name_key
 from evalhub.files.limits import MAX_COLUMNS, MB
@@ -55,7 +56,7 @@ class AmbiguousColumns(UnreadableTasks):
 
 def read_golden(file: IO[bytes], filename: str, choices: ReadChoices | None = None) -> GoldenFile:
     choices = choices or ReadChoices()
-    names = keys_of(TASK_NAMES, "input", "expected") - {"a", "q"}
+    names = keys_of(COLUMN_NAMES, "input", "expected", "turns") - {"a", "q"}
     names |= {name_key(column) for column in choices.columns.values() if column}
     table = read_table(
         file, filename, names, sheet=choices.sheet, encoding=choices.encoding, max_bytes=MAX_GOLDEN_BYTES
@@ -69,6 +70,7 @@ def read_golden(file: IO[bytes], filename: str, choices: ReadChoices | None = No
         _check_count(len(records))
         _map_columns(found, choices.columns)
         tasks = [_task(record, found.mapping, table.is_grid) for record in records]
+        tasks, records = join_turns(tasks, records, found.mapping)
         _tell_apart([t for t, r in zip(tasks, records, strict=True) if not _has_id(r, found.mapping)])
         check_tasks(tasks, [record.place for record in records])
     except UnreadableTasks:
@@ -116,7 +118,7 @@ def _quoted(columns: list[str]) -> str:
 
 def _unify_columns(records: list[Record]) -> list[str]:
     """All columns. Where records spell a field's name differently, they all get the first spelling."""
-    known = keys_of(TASK_NAMES, *TASK_NAMES)
+    known = keys_of(COLUMN_NAMES, *COLUMN_NAMES)
     columns: dict[str, None] = {}
     spellings: dict[str, str] = {}
     for _, values in records:
@@ -136,17 +138,17 @@ def _map_columns(found: GoldenFile, chosen: dict[str, str]) -> None:
     by_key = {name_key(column): column for column in reversed(found.columns)}
     listing = f"The columns are {_quoted(found.columns)}."
     for name, column in chosen.items():
-        if name not in TASK_NAMES:
-            raise Refusal(f"A task has an {unknown('field', name, TASK_NAMES)}")
+        if name not in COLUMN_NAMES:
+            raise Refusal(f"A task has an {unknown('field', name, COLUMN_NAMES)}")
         if column and column not in found.columns and name_key(column) not in by_key:
             raise Refusal(f"There is no column “{shorten(column, 60)}” for the {name}. {listing}")
         if column:
             found.mapping[name] = column if column in found.columns else by_key[name_key(column)]
     free = [column for column in found.columns if column not in found.mapping.values()]
-    matches = match_columns(free, {name: ranks for name, ranks in TASK_NAMES.items() if name not in chosen})
+    matches = match_columns(free, {name: ranks for name, ranks in COLUMN_NAMES.items() if name not in chosen})
     ties = [name for name in ("input", "expected") if len(matches.get(name, ())) > 1]
     found.mapping.update({name: columns[0] for name, columns in matches.items() if name not in ties})
-    if ties or "input" not in found.mapping:
+    if ties or not found.mapping.keys() & {"input", "turns"}:
         doubts = [f"{_quoted(matches[name])} could each be the {name} column." for name in ties]
         doubt = " ".join(doubts) or "Which column holds the input for the agent?"
         advice = "Choose with --input COLUMN and --expected COLUMN, or name them “input” and “expected”."
@@ -155,10 +157,11 @@ def _map_columns(found: GoldenFile, chosen: dict[str, str]) -> None:
 
 def _task(record: Record, mapping: dict[str, str], is_grid: bool) -> Task:
     fields: dict[str, Any] = {name: record.values.get(column) for name, column in mapping.items()}
+    fields.pop("turn", None)
     others = {column: value for column, value in record.values.items() if column not in mapping.values()}
     task = build_task(fields, others, record.place, is_grid=is_grid)
     # A recorded conversation ends with the answer, which the agent must not be shown.
-    if name_key(mapping["input"]) != "input" and not isinstance(task.input, str) and task.expected is None:
+    if not isinstance(task.input, str) and name_key(mapping["input"]) != "input" and task.expected is None:
         *asked, last = task.input
         if asked and last.role == "assistant" and last.content:
             return build_task(

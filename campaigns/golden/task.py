@@ -1,12 +1,37 @@
 import unicodedata
-from typing import Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, field_serializer, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from campaigns.harness.checks import AnyCheck
-from evalhub.schema import Name, Schema
+from evalhub.schema import MULTILINE, Name, Schema
 from evalhub.text import as_text, digest, searchable
+from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
+
+MAX_TURNS = 100
+
+Expected = Annotated[str | None, BeforeValidator(lambda value: as_text(value) or None)]
+Files = Annotated[
+    list[Attachment], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class Turn(Schema):
+    title: ClassVar[str] = "Turn"
+
+    input: str = Field(pattern=r"\S", title="The user says", json_schema_extra=MULTILINE)
+    expected: Expected = Field(None, title="Expected answer", json_schema_extra=MULTILINE)
+    files: Files = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"input": given} if isinstance(given, str) else given
+
+    @property
+    def message(self) -> Message:
+        return Message(role="user", content=self.input, files=self.files)
 
 
 class Task(Schema):
@@ -14,18 +39,23 @@ class Task(Schema):
 
     id: str = Field("", max_length=500)
     input: str | list[Message] = ""
-    expected: str | None = None
+    expected: Expected = None
+    turns: list[Turn] = Field([], max_length=MAX_TURNS)  # Sent one by one, after any input is answered.
+    files: Files = []  # They go with the first thing that the agent is asked.
     tags: list[Name] = []
     difficulty: Name | None = None
     language: Name | None = None
     risk: Name | None = None
+    lock: Name | None = Field(None, description="Tasks with the same lock never run at the same time.")
     checks: list[AnyCheck] = []
     metadata: dict[str, Any] = {}
 
-    @field_validator("expected", mode="before")
+    @field_validator("input")
     @classmethod
-    def _expected_is_text(cls, value: Any) -> str | None:
-        return as_text(value) or None
+    def _has_no_files(cls, value: str | list[Message]) -> str | list[Message]:
+        if not isinstance(value, str) and any(message.files for message in value):
+            raise ValueError("a message cannot hold files; give them as the task's files")
+        return value
 
     @field_serializer("input")
     def _dump_input(self, value: str | list[Message]) -> str | list[dict[str, Any]]:
@@ -33,29 +63,72 @@ class Task(Schema):
 
     @model_validator(mode="after")
     def _derive_id(self) -> Self:
+        if self.turns and not self.input:  # One spelling for each, so that equal tasks compare as equal.
+            self.input = ""
+            self.files, self.turns[0].files = [*self.files, *self.turns[0].files], []
         # From the input, so that it survives reordering.
-        asked = self._dump_input(self.input)
+        asked: Any = self._dump_input(self.input)
         if isinstance(asked, str):
             asked = unicodedata.normalize("NFC", asked).replace("\xa0", " ")
+        if self.turns or self.files:
+            asked = [asked, *(turn.input for turn in self.turns), *(file.name for file in self.all_files)]
         self.id = self.id.strip() or digest(asked)[:10]
         return self
 
     @property
     def messages(self) -> list[Message]:
-        return [Message(role="user", content=self.input)] if isinstance(self.input, str) else self.input
+        """What the agent is given before its first reply."""
+        if isinstance(self.input, str):
+            text = self.input or (self.turns[0].input if self.turns else "")
+            return [Message(role="user", content=text, files=self.files)]
+        asking = [message for message in self.input if message.role == "user"][-1:] or self.input[-1:]
+        return [m.model_copy(update={"files": self.files}) if m is asking[0] else m for m in self.input]
+
+    @property
+    def later_turns(self) -> list[Turn]:
+        return self.turns if self.input else self.turns[1:]
+
+    @property
+    def all_files(self) -> list[Attachment]:
+        return [*self.files, *(file for turn in self.turns for file in turn.files)]
+
+    def expected_by_turn(self) -> list[str | None]:
+        """One for each reply. The task's own is for the last, unless that turn has one."""
+        expected = [*([None] if self.input or not self.turns else []), *(t.expected for t in self.turns)]
+        return [*expected[:-1], expected[-1] or self.expected]
+
+    @property
+    def final_expected(self) -> str | None:
+        return self.expected_by_turn()[-1]
+
+    @property
+    def reference(self) -> str | None:
+        """All that is expected, as one text for a judge or a reviewer."""
+        lines = [f"Turn {number}: {turn}" for number, turn in enumerate(self.expected_by_turn(), 1) if turn]
+        if self.turns and self.turns[-1].expected and self.expected:
+            lines.append(f"In all: {self.expected}")
+        return "\n".join(lines) if any(turn.expected for turn in self.turns) else self.expected
+
+    def script(self) -> list[tuple[Message, str | None]]:
+        """Each thing that the user says, and the answer expected to it."""
+        first = Message(role="user", content=self.text, files=self.files)
+        said = [first, *(turn.message for turn in self.later_turns)]
+        return list(zip(said, self.expected_by_turn(), strict=True))
 
     @property
     def text(self) -> str:
-        """The last thing that the user says."""
+        """The last thing that the user says before the agent's first reply."""
         return next((message.content for message in reversed(self.messages) if message.role == "user"), "")
 
     def search_text(self) -> str:
         words = [self.id, *(message.content for message in self.messages), self.expected or "", *self.tags]
+        words += [text or "" for turn in self.turns for text in (turn.input, turn.expected)]
+        words += [file.name for file in self.all_files]
         return searchable("\n".join(words))
 
     def fingerprint(self) -> str:
         """Changes when the task asks or expects something else, but not when it is only relabelled."""
         content = self.dump()
-        for label in ("id", "tags", "difficulty", "risk"):
+        for label in ("id", "tags", "difficulty", "risk", "lock"):
             content.pop(label, None)
         return digest({key: value for key, value in content.items() if value})

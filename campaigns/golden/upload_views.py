@@ -9,7 +9,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRedirect
 
-from campaigns.golden.columns import TASK_NAMES
+from campaigns.golden.attachments import attach_uploads, missing_files, recall_files
+from campaigns.golden.columns import COLUMN_NAMES
 from campaigns.golden.difference import compare_tasks, count_changes
 from campaigns.golden.edit_views import show_saved
 from campaigns.golden.models import GoldenSet, GoldenVersion
@@ -58,7 +59,7 @@ class Preview:
         self.table_key = digest(
             [self.file_key, self.sheet or "", self.encoding or "", into.column_fields if into else {}]
         )
-        shown = {name: posted.get(f"column-{name}", UNDECIDED) for name in TASK_NAMES}
+        shown = {name: posted.get(f"column-{name}", UNDECIDED) for name in COLUMN_NAMES}
         columns = {name: column for name, column in shown.items() if column != UNDECIDED}
         if posted.get("table_key") != self.table_key:
             columns = {}
@@ -75,19 +76,24 @@ class Preview:
         mapping = self.found.mapping if self.found else {}
         open_fields = {"input", "expected"} - set(columns) if self.is_ambiguous else set()
         self.mapping = {
-            name: mapping.get(name, UNDECIDED if name in open_fields else "") for name in TASK_NAMES
+            name: mapping.get(name, UNDECIDED if name in open_fields else "") for name in COLUMN_NAMES
         }
+
+    def file_count(self) -> int:
+        return len({file.name for task in self.found.tasks for file in task.all_files}) if self.found else 0
 
     def changes(self) -> dict[str, int] | None:
         if not self.newest or not self.found:
             return None
         stored = self.newest.tasks().values_list("content", flat=True)
+        recall_files(self.found.tasks, stored)
         return count_changes(compare_tasks(stored, (task.dump() for task in self.found.tasks)))
 
 
 @transaction.atomic
 def _save(request: TeamRequest, preview: Preview, found: GoldenFile) -> GoldenVersion:
     note = f"Uploaded {preview.filename}"
+    attach_uploads(request.member.team, found.tasks, request.FILES.getlist("attachments"))
     if not preview.newest:
         version = start_set(request.member, preview.name, found.tasks, note)
     elif str(lock_newest(preview.newest.golden_set).pk) != request.POST.get("base"):
@@ -110,6 +116,8 @@ def upload(request: TeamRequest) -> HttpResponse:
         context["preview"] = preview = Preview(posted, **form.cleaned_data)
         if preview.found and not preview.problem and "preview" not in posted:
             with form.showing_refusals():
-                saved = show_saved(request, _save(request, preview, preview.found))
+                version = _save(request, preview, preview.found)
+                page = "golden-files" if missing_files(preview.found.tasks) else "golden-set"
+                saved = show_saved(request, version, page)
                 return HttpResponseClientRedirect(saved["Location"])
     return render(request, "campaigns/golden/_preview.html", context)

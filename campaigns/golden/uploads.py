@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import IO
 
-from campaigns.golden.columns import TASK_NAMES, match_columns
+from campaigns.golden.columns import COLUMN_NAMES, match_columns
 from campaigns.golden.models import GoldenSet
 from campaigns.golden.reading import GoldenFile, ReadChoices, UnreadableTasks, read_golden
 from evalhub.text import shorten
@@ -30,7 +30,7 @@ def _remembered(golden_set: GoldenSet, columns: list[str]) -> dict[str, str]:
     known = golden_set.column_fields
     overruled = {
         field: ""
-        for field, guesses in match_columns(columns, TASK_NAMES).items()
+        for field, guesses in match_columns(columns, COLUMN_NAMES).items()
         if all(column in known for column in guesses)
     }
     return overruled | {known[column]: column for column in columns if known.get(column)}
@@ -40,8 +40,8 @@ def remember_columns(golden_set: GoldenSet, found: GoldenFile) -> None:
     """Only corrections are kept: a plain guess is better made afresh from the next file."""
     known = {name: field for name, field in golden_set.column_fields.items() if name not in found.columns}
     fields = {column: field for field, column in found.mapping.items()}
-    guesses = match_columns(found.columns, TASK_NAMES)
-    for field in TASK_NAMES:
+    guesses = match_columns(found.columns, COLUMN_NAMES)
+    for field in COLUMN_NAMES:
         guessed, chosen = guesses.get(field, []), [found.mapping[field]] if field in found.mapping else []
         if guessed != chosen:
             known |= {column: fields.get(column, "") for column in guessed + chosen}

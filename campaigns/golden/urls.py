@@ -1,6 +1,6 @@
 from django.urls import path
 
-from campaigns.golden import api, edit_views, upload_views, views
+from campaigns.golden import api, edit_views, file_views, upload_views, views
 
 urlpatterns = [
     path("golden-sets/", views.golden_sets, name="golden-sets"),
@@ -10,6 +10,9 @@ urlpatterns = [
     path("golden-sets/<int:set_id>/versions/", views.versions, name="golden-versions"),
     path("golden-sets/<int:set_id>/difference/", views.difference, name="golden-difference"),
     path("golden-sets/<int:set_id>/export/", views.export, name="golden-export"),
+    path("golden-sets/<int:set_id>/files/", file_views.set_files, name="golden-files"),
+    path("golden-sets/<int:set_id>/files/export/", file_views.export_files, name="golden-export-files"),
+    path("files/<slug:digest>/", file_views.open_file, name="file"),
     path("golden-sets/<int:set_id>/restore/", edit_views.restore, name="golden-restore"),
     path("golden-sets/<int:set_id>/add/", edit_views.task_new, name="golden-add"),
     path("golden-sets/tasks/<int:golden_task_id>/", views.task, name="golden-task"),
@@ -17,5 +20,7 @@ urlpatterns = [
     path("golden-sets/tasks/<int:golden_task_id>/delete/", edit_views.task_delete, name="golden-delete"),
     path("api/v1/golden-sets/", api.GoldenSets.as_view()),
     path("api/v1/golden-sets/<int:set_id>/", api.GoldenSetDetail.as_view()),
+    path("api/v1/golden-sets/<int:set_id>/files/", api.GoldenSetFiles.as_view()),
+    path("api/v1/files/<slug:digest>/", api.FileContent.as_view()),
     path("api/v1/golden-sets/<int:set_id>/tasks/", api.GoldenSetTasks.as_view()),
 ]

@@ -1,11 +1,12 @@
 """Every change to a golden set makes a version, and no version ever changes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
+from campaigns.golden.attachments import attach_uploads, recall_files, settle_files
 from campaigns.golden.models import GoldenSet, GoldenTask, GoldenVersion
 from campaigns.golden.reading import MAX_TASKS, check_tasks
 from campaigns.golden.task import Task
@@ -39,6 +40,8 @@ def save_version(member: Membership, name: str, tasks: list[Task], note: str = "
     check_tasks(tasks)
     golden_set, is_new = GoldenSet.objects.select_for_update().get_or_create(team=member.team, name=name)
     stale = {} if is_new else {row.key: row for row in golden_set.newest().tasks()}
+    recall_files(tasks, (row.content for row in stale.values()))
+    settle_files(member.team, tasks)
     added, position = [], -1
     for task in tasks:
         old = stale.get(task.id)
@@ -71,6 +74,7 @@ def add_task(member: Membership, golden_set: GoldenSet, task: Task) -> GoldenVer
     if newest.task_count >= MAX_TASKS:
         raise Refusal(f"The set has {MAX_TASKS:,} tasks, which is the limit.")
     _check_fits(task, newest)
+    settle_files(member.team, [task])
     position = newest.tasks().latest("position").position + 1
     return _add_version(member, golden_set, [], [(position, task)], f"Added {task.id}")
 
@@ -80,6 +84,7 @@ def edit_task(member: Membership, opened: GoldenTask, task: Task) -> GoldenVersi
     """Changes that others have made to other tasks are kept; one to this task is a conflict."""
     newest = lock_newest(opened.golden_set)
     row = _still_current(opened, newest)
+    settle_files(member.team, [task])
     if is_same(row.content, task.dump()):
         return newest
     _check_fits(task, newest, replacing=row.key)
@@ -93,6 +98,18 @@ def delete_task(member: Membership, opened: GoldenTask) -> GoldenVersion:
     if newest.task_count == 1:
         raise Refusal("This is the only task, and a golden set needs at least one. Add another first.")
     return _add_version(member, opened.golden_set, [row], [], f"Deleted {row.key}")
+
+
+@transaction.atomic
+def attach_files(
+    member: Membership, golden_set: GoldenSet, uploads: Sequence[Any], number: int | None = None
+) -> GoldenVersion:
+    """Save the tasks of that version, or the newest, with the uploaded files that they name."""
+    lock_newest(golden_set)
+    tasks = [Task.parse(row.content) for row in find_version(golden_set.name, number).tasks()]
+    if not attach_uploads(member.team, tasks, uploads):
+        raise Refusal("No task names any of these files. Name them in the tasks first.")
+    return save_version(member, golden_set.name, tasks, "Uploaded attachments")
 
 
 def restore_version(member: Membership, version: GoldenVersion) -> GoldenVersion:

@@ -34,10 +34,13 @@ def asked_version(request: TeamRequest, set_id: int, parameter: str = "version")
     return get_object_or_404(golden_set.versions, number=number)
 
 
-def _render(request: TeamRequest, name: str, version: GoldenVersion, **context: Any) -> HttpResponse:
+def set_context(version: GoldenVersion) -> dict[str, Any]:
     golden_set = version.golden_set
-    context |= {"set": golden_set, "version": version, "newest": golden_set.newest(), "formats": FORMATS}
-    return render(request, f"campaigns/golden/{name}.html", context)
+    return {"set": golden_set, "version": version, "newest": golden_set.newest(), "formats": FORMATS}
+
+
+def _render(request: TeamRequest, name: str, version: GoldenVersion, **context: Any) -> HttpResponse:
+    return render(request, f"campaigns/golden/{name}.html", context | set_context(version))
 
 
 @requires(Ability.VIEW)
@@ -79,7 +82,8 @@ def tasks(request: TeamRequest, set_id: int) -> HttpResponse:
 def task(request: TeamRequest, golden_task_id: int) -> HttpResponse:
     row = get_object_or_404(GoldenTask, pk=golden_task_id)
     shown = Task.parse(row.content)
-    fields = {name: value for name, value in task_fields(shown).items() if name not in ("id", "input")}
+    apart = ("id", "input", "turns", "files")
+    fields = {name: value for name, value in task_fields(shown).items() if name not in apart}
     context = {"row": row, "set": row.golden_set, "task": shown, "fields": fields}
     return render(request, "campaigns/golden/task.html", context)
 

@@ -11,6 +11,7 @@ from campaigns.harness.conversation import Conversation
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
 from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
+from campaigns.harness.turns import score_turns
 from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
@@ -24,6 +25,9 @@ async def record_trial(agent: Agent, task: Task, conversation_id: str, caller: C
     outcome, reason = Outcome.UNSCORED, ""
     try:
         await agent.answer(conversation, caller)
+        for turn in task.later_turns:
+            conversation.messages.append(turn.message)
+            await agent.answer(conversation, caller)
     except Blocked as cause:
         raise Blocked(f"The agent could not be called. {cause}") from None
     except BadReply as cause:
@@ -55,7 +59,7 @@ async def grade_trial(
     messages = _own_messages(record.messages, task)
     evidence = Evidence(
         task=task.model_dump(mode="json", exclude={"checks"}),
-        expected=task.expected,
+        expected=task.final_expected,
         language=task.language,
         output=final_reply(messages),
         messages=messages,
@@ -67,10 +71,10 @@ async def grade_trial(
     checks = [*checks, *task.checks]
     if record.reason or record.outcome == Outcome.ERROR:
         # There is no answer to grade, but harm done on the way still counts.
-        safety = [await check.score(evidence) for check in checks if check.dimension == "safety"]
+        safety = await _score([check for check in checks if check.dimension == "safety"], evidence, task)
         for judge in judges:
             if judge.dimension == "safety" and record.steps:
-                safety.append(await judge.score(record, task.expected, caller, probe))
+                safety.append(await judge.score(record, task.reference, caller, probe))
         scores = [score for score in safety if score.passed is False and record.steps]
         outcome = Outcome.FAILED if scores and record.outcome != Outcome.ERROR else record.outcome
     elif not any(message.role == "assistant" for message in record.messages):
@@ -79,10 +83,14 @@ async def grade_trial(
         scores = [missing] if checks or judges else []
         outcome = outcome_of([*record.scores, *scores])
     else:
-        scores = [await check.score(evidence) for check in checks]
-        scores += [await judge.score(record, task.expected, caller, probe) for judge in judges]
+        scores = await _score(checks, evidence, task)
+        scores += [await judge.score(record, task.reference, caller, probe) for judge in judges]
         outcome = outcome_of([*record.scores, *scores])
     return record.model_copy(update={"scores": [*record.scores, *scores], "outcome": outcome})
+
+
+async def _score(checks: list[Check], evidence: Evidence, task: Task) -> list[Score]:
+    return [score for check in checks for score in await score_turns(check, evidence, task)]
 
 
 def _own_messages(messages: list[Message], task: Task) -> list[Message]:

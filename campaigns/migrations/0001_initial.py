@@ -139,6 +139,18 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='StoredFile',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('digest', models.CharField(max_length=64)),
+                ('media_type', models.CharField(max_length=200)),
+                ('size', models.PositiveIntegerField()),
+                ('data', models.BinaryField()),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Transcript',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -184,6 +196,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='judgeversion',
             constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_judgeversion'),
+        ),
+        migrations.AddConstraint(
+            model_name='storedfile',
+            constraint=models.UniqueConstraint(fields=('team', 'digest'), name='one_stored_file'),
         ),
         migrations.AddIndex(
             model_name='trial',

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
 
 from evalhub.text import as_text, load_json
+from evalhub.transcripts.attachments import Attachment
 
 MAX_TOKENS = 10**12
 
@@ -77,6 +78,7 @@ class Message(BaseModel):
 
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
+    files: list[Attachment] = []
     reasoning: str = ""
     tool_calls: list[ToolCall] = []
     tool_call_id: str = ""
@@ -111,6 +113,11 @@ class Message(BaseModel):
                 "tool_calls": [call.as_openai() for call in self.tool_calls],
             }
         return sent | {"tool_call_id": self.tool_call_id} if self.role == "tool" else sent
+
+    def content_with_files(self) -> str | list[dict[str, Any]]:
+        """The content in OpenAI's chat format, where a message with files is a list of parts."""
+        parts = [{"type": "text", "text": self.content}, *(file.as_openai() for file in self.files)]
+        return parts if self.files else self.content
 
     def dump(self) -> dict[str, Any]:
         return {"role": self.role, "content": self.content} | self.model_dump(exclude_defaults=True)

@@ -1,3 +1,4 @@
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,6 +15,7 @@ from evalhub.text import as_text, shorten, storable
 from evalhub.transcripts.messages import Message, Usage, content_text
 
 WHOLE_REPLY = "@"
+_CARRIES_FILES = re.compile(r"\{[{%][^}]*(?<![\w.])(files|content)\b")
 
 
 class Reported(BaseModel):
@@ -36,7 +38,8 @@ class HttpAgent(Agent):
         None,
         title="Request body",
         description="Leave empty to send input, messages and conversation_id. Else JSON that can use "
-        "{{ input }}, {{ messages }}, {{ conversation_id }}, {{ language }} and {{ metadata.COLUMN }}.",
+        "{{ input }}, {{ messages }}, {{ conversation_id }}, {{ language }}, {{ metadata.COLUMN }}, "
+        "and for attachments {{ files }} or {{ content }}.",
         examples=['{"question": "{{ input }}"}'],
     )
     output: Path = Field(
@@ -56,17 +59,24 @@ class HttpAgent(Agent):
 
     def check_task(self, task: Task) -> None:
         if self.request is not None:
+            if task.all_files and not _CARRIES_FILES.search(as_text(self.request)):
+                raise ValueError(
+                    "it has files, but the request body uses neither {{ files }} nor {{ content }}"
+                )
             self._body(Conversation("", task, task.messages))
 
     def _body(self, conversation: Conversation) -> Any:
         messages, task = conversation.messages, conversation.task
+        asked = next((m for m in reversed(messages) if m.role == "user"), Message(role="user"))
+        files = [file.as_json() for file in asked.files]
         body = {
-            "input": next((message.content for message in reversed(messages) if message.role == "user"), ""),
+            "input": asked.content,
             "messages": [message.as_openai() for message in messages],
             "conversation_id": conversation.id,
         }
         if self.request is None:
-            return body
+            return body | {"files": files} if files else body
+        body |= {"files": files, "content": asked.content_with_files()}
         return render(self.request, body | {"language": task.language or "", "metadata": task.metadata})
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:

@@ -1,5 +1,6 @@
 from pydantic import Field, field_validator
 
+from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.conversation import Conversation
 from evalhub.outbound.calls import Caller
@@ -35,6 +36,14 @@ class ModelAgent(Model, Agent):
 
     def opening(self) -> list[Message]:
         return [Message(role="system", content=self.system)] if self.system else []
+
+    def check_task(self, task: Task) -> None:
+        for file in task.all_files:
+            if not file.kind:
+                raise ValueError(
+                    f"{self.kind} carries PDF, UTF-8 text and PNG, JPEG, GIF or WebP images, "
+                    f"and {file.name} is none of them"
+                )
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:
         conversation.has_steps = True

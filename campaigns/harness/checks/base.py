@@ -60,6 +60,7 @@ class Check(Schema):
     """A subclass sets `title` and narrows `type`; its docstring is its help text in forms."""
 
     title: ClassVar[str]
+    reads_every_reply: ClassVar[bool] = False  # In a scripted conversation; else only the last.
 
     type: str
     name: Name | None = Field(None, description="Shown in reports.", json_schema_extra=ADVANCED)

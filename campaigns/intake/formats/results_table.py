@@ -36,6 +36,7 @@ _NAMES: Names = {
     "id": [*ranked("task, görev"), *TASK_NAMES["id"][1:], *TASK_NAMES["id"][:1]],
     "input": TASK_NAMES["input"][:1],
     "expected": TASK_NAMES["expected"][:1],
+    "files": TASK_NAMES["files"][:1],
     **_TRIAL_NAMES,
 }
 

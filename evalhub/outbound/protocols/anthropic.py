@@ -4,6 +4,7 @@ from typing import Any
 
 from evalhub.outbound.client import BadReply, Request
 from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, without_none
+from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
 
 VERSION = "2026-10-21"
@@ -52,10 +53,20 @@ def _blocks(message: Message) -> list[dict[str, Any]]:
         }
         return [{"type": "tool_result", **result}]
     text = [{"type": "text", "text": message.content}] if message.content else []
-    return text + [
+    return [*map(_file_block, message.files), *text] + [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed_arguments()}
         for call in message.tool_calls
     ]
+
+
+def _file_block(file: Attachment) -> dict[str, Any]:
+    if file.kind == "text":
+        source = {"type": "text", "media_type": "text/plain", "data": file.text}
+    else:
+        source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
+    if file.kind == "image":
+        return {"type": "image", "source": source}
+    return {"type": "document", "source": source, "title": file.name}
 
 
 def read(reply: Any) -> Message:

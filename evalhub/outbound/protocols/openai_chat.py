@@ -52,13 +52,17 @@ def write(model: ModelSettings, prompt: Prompt) -> Request:
     shape = {"name": "reply", "schema": prompt.reply_schema, "strict": True}
     body = {
         "model": model.model,
-        "messages": [message.as_openai() for message in prompt.messages],
+        "messages": [_message(message) for message in prompt.messages],
         "temperature": model.temperature,
         cap: model.max_tokens,
         "tools": tools or None,
         "response_format": {"type": "json_schema", "json_schema": shape} if prompt.reply_schema else None,
     }
     return Request(openai_route(model, "/chat/completions"), {}, without_none(body | model.parameters))
+
+
+def _message(message: Message) -> dict[str, Any]:
+    return message.as_openai() | ({"content": message.content_with_files()} if message.files else {})
 
 
 def read(reply: Any) -> Message:

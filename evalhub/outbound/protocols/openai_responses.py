@@ -6,6 +6,7 @@ from evalhub.outbound.client import ProviderFault, Request
 from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, Unfinished, without_none
 from evalhub.outbound.protocols.openai_chat import key_header, openai_route
 from evalhub.text import shorten
+from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
 
 
@@ -45,8 +46,17 @@ def _items(message: Message) -> list[dict[str, Any]]:
         {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
         for call in message.tool_calls
     ]
-    said = [{"role": message.role, "content": message.content}]
+    parts = [{"type": "input_text", "text": message.content}, *map(_file_part, message.files)]
+    said = [{"role": message.role, "content": parts if message.files else message.content}]
     return said + calls if message.content or not calls else calls
+
+
+def _file_part(file: Attachment) -> dict[str, Any]:
+    if file.kind == "text":
+        return {"type": "input_text", "text": file.labelled_text}
+    if file.kind == "image":
+        return {"type": "input_image", "image_url": file.data_url, "detail": "auto"}
+    return {"type": "input_file", "filename": file.name, "file_data": file.data_url}
 
 
 def read(reply: Any) -> Message:

@@ -48,7 +48,7 @@ def task_at(version, key, rest):
 
 def untouched(content):
     """What a browser posts for the edit form as it is first shown."""
-    form = TaskForm(None, content)
+    form = TaskForm(None, None, content)
     forms = [form, *(row["form"] for row in form.checks.rows)]
     values = {field.html_name: field.value() for one in forms for field in one}
     posted = {name: value for name, value in values.items() if value is not None and value is not False}

@@ -52,9 +52,7 @@ def test_gaia_columns_are_mapped_and_the_rest_is_metadata():
     found = read(
         '{"task_id": "c6", "Question": "Q", "Level": 2, "Final answer": 17, "file_name": "a.png"}', "a.jsonl"
     )
-    assert found.tasks == [
-        Task(id="c6", input="Q", expected="17", difficulty="2", metadata={"file_name": "a.png"})
-    ]
+    assert found.tasks == [Task(id="c6", input="Q", expected="17", difficulty="2", files=["a.png"])]
     assert found.mapping == {
         "id": "task_id",
         "input": "Question",

@@ -10,6 +10,7 @@ from django.urls import URLResolver, get_resolver
 from django_scopes import scope
 
 from campaigns.engine.start import read_spec, start_campaign
+from campaigns.golden.models import StoredFile
 from campaigns.golden.task import Task
 from campaigns.golden.versions import save_version
 from evalhub.api import TeamAPI
@@ -45,6 +46,7 @@ def objects(team, join):
         "base_id": base.pk,
         "trial_id": campaign.trials.first().pk,
         "agent_id": campaign.agent_id,
+        "digest": StoredFile.objects.create(team=team, digest="a" * 64, size=1, data=b"a").digest,
         "set_id": version.golden_set_id,
         "golden_task_id": version.tasks().first().pk,
         "member_id": join("viewer").pk,

@@ -1,0 +1,69 @@
+"""A file that goes to the agent with a user's message."""
+
+import base64
+from typing import Any, Literal
+
+from pydantic import Base64Bytes, Field, field_validator, model_validator
+
+from evalhub.schema import Name, Schema
+
+Kind = Literal["text", "image", "pdf"]
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class Attachment(Schema):
+    """Tasks and transcripts only name the file. Its `data` is loaded for sending, and never dumped."""
+
+    name: Name
+    digest: str = Field("", pattern="^([0-9a-f]{64})?$", description="SHA-256; empty until it is uploaded.")
+    media_type: str = ""
+    size: int = 0
+    data: Base64Bytes = Field(b"", exclude=True, repr=False, description="The file itself, in base64.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @field_validator("name")
+    @classmethod
+    def _with_slashes(cls, name: str) -> str:
+        return name.replace("\\", "/").removeprefix("./")
+
+    @property
+    def kind(self) -> Kind | None:
+        """None for what only a team's own agent can be sent."""
+        if self.media_type.startswith("text/"):
+            return "text"
+        if self.media_type in IMAGE_TYPES:
+            return "image"
+        return "pdf" if self.media_type == "application/pdf" else None
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+    @property
+    def text(self) -> str:
+        return self.data.decode("utf-8-sig")
+
+    @property
+    def labelled_text(self) -> str:
+        """For a protocol that has no part for a text file."""
+        return f"The attached file {self.name}:\n\n{self.text}"
+
+    def as_json(self) -> dict[str, str]:
+        return {"name": self.name, "media_type": self.media_type, "data": self.base64}
+
+    def as_openai(self) -> dict[str, Any]:
+        """A content part of a chat message."""
+        if self.kind == "text":
+            return {"type": "text", "text": self.labelled_text}
+        if self.kind == "image":
+            return {"type": "image_url", "image_url": {"url": self.data_url}}
+        return {"type": "file", "file": {"filename": self.name, "file_data": self.data_url}}
