@@ -146,7 +146,10 @@ def _form_field(name: str, info: FieldInfo) -> forms.Field:
 
 
 class SchemaForm(Form):
-    """A form for `schema`. `fixed` values and `skip`ped fields get no input. The result is `value`."""
+    """A form for `schema`. `fixed` values and `skip`ped fields get no input. The result is `value`.
+
+    A field that is an optional schema becomes a checkbox, which opens a form of its own in `parts`.
+    """
 
     def __init__(
         self,
@@ -160,10 +163,15 @@ class SchemaForm(Form):
         super().__init__(data, **kwargs)
         self.schema, self.fixed = schema, dict(fixed or {})
         self.value: Any = None
+        self.parts: dict[str, SchemaForm] = {}
         own, self.fields = self.fields, {}
         for attribute, info in schema.model_fields.items():
             name = info.alias or attribute
             if name not in self.fixed and name not in skip:
+                kind = _plain_type(info.annotation)
+                if name not in own and isinstance(kind, type) and issubclass(kind, Schema):
+                    self._add_part(name, info, kind)
+                    continue
                 self.fields[name] = own.pop(name) if name in own else _form_field(name, info)
                 hints: Any = info.json_schema_extra or {}
                 if hints.get("advanced"):
@@ -171,8 +179,37 @@ class SchemaForm(Form):
         self.schema_names = list(self.fields)
         self.fields |= own
 
+    def _add_part(self, name: str, info: FieldInfo, schema: type[Schema]) -> None:
+        stored = self.initial.get(name)
+        self.fields[name] = forms.BooleanField(label=info.title or name.capitalize(), required=False)
+        self.initial = self.initial | {name: stored is not None}
+        self.parts[name] = self.part_form(
+            schema,
+            self.data if self.is_bound and self[name].data else None,  # type: ignore[arg-type]
+            prefix=self.add_prefix(name),
+            initial=stored,
+            use_required_attribute=False,  # A browser would insist on the fields of a closed part too.
+        )
+
+    def part_form(self, schema: type[Schema], data: QueryDict | None, **kwargs: Any) -> "SchemaForm":
+        return SchemaForm(schema, data, **kwargs)
+
+    def usual_fields(self) -> list[forms.BoundField]:
+        return [field for field in super().usual_fields() if field.name not in self.parts]
+
+    def shown_parts(self) -> list[tuple[forms.BoundField, str, "SchemaForm"]]:
+        return [(self[name], part.schema.__doc__ or "", part) for name, part in self.parts.items()]
+
+    def complaints(self) -> list[str]:
+        """Every error with its field's label, to show away from the form."""
+        own = [f"{f.label}: {f.errors[0]}" for f in self if f.errors and f.name not in self.parts]
+        inner = [complaint for part in self.parts.values() for complaint in part.complaints()]
+        return [*own, *inner, *map(str, self.non_field_errors())]
+
     def _exact(self, name: str) -> Any:
         """An input cannot show every value, such as a tag with a comma, so an untouched one is kept."""
+        if name in self.parts:
+            return self.parts[name].value
         field, stored = self.fields[name], self.initial.get(name)
         shown = field.prepare_value(stored)
         if isinstance(shown, str) and isinstance(field.widget, forms.TextInput):
@@ -183,6 +220,9 @@ class SchemaForm(Form):
         return self.cleaned_data[name]
 
     def clean(self) -> None:
+        for name, part in self.parts.items():
+            if part.errors:
+                self.add_error(name, "Mend the settings below.")
         if self.errors:
             return
         typed = {name: self._exact(name) for name in self.schema_names}

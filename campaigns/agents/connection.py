@@ -6,20 +6,33 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from campaigns.golden.task import Task
+from campaigns.golden.task import Task, Turn
 from campaigns.harness.agents.base import Agent
+from campaigns.harness.agents.streams import read_events
+from campaigns.harness.agents.threads import NO_THREAD_ID
 from campaigns.harness.results import TrialResult
 from campaigns.harness.trial import record_trial
 from evalhub.outbound.calls import Caller, Exchange
-from evalhub.outbound.client import Blocked, Client
+from evalhub.outbound.client import Blocked, Client, Request, Response
 from evalhub.outbound.endpoints import Secrets
+from evalhub.outbound.oauth import GET_TOKEN
 from evalhub.text import dump_json, load_json
+from evalhub.transcripts.display import indented
 
 MAX_FIELDS = 60
+FOLLOW_UP = "What did I just ask you?"
+
+
+class Step(NamedTuple):
+    request: Request
+    response: Response | None
+    text: str
+    notes: list[str]
+    failed: bool
 
 
 @dataclass
@@ -29,14 +42,36 @@ class ConnectionTest:
     problem: str = ""
 
     def reply_fields(self) -> list[tuple[str, Any]]:
-        """The path and value of each field of the last reply, for picking the one that holds the answer."""
-        response = self.exchanges[-1].response if self.exchanges else None
-        if not response or response.status >= 300:
+        """The path and value of each field of the last reply, for picking the one that is wanted."""
+        last = self.exchanges[-1] if self.exchanges else None
+        if not last or not last.response or last.response.status >= 300 or last.request.purpose == GET_TOKEN:
             return []
         try:
-            return list(islice(_leaves(load_json(response.text), ""), MAX_FIELDS))
+            documents = [load_json(last.response.text)]
         except ValueError:
-            return [("@", response.text)]
+            documents = [event.data for event in read_events(last.response.text)] or [last.response.text]
+        fields: dict[str, Any] = {}
+        for document in documents:
+            for path, value in islice(_leaves(document, ""), MAX_FIELDS):
+                fields.setdefault(path, value)
+        return list(fields.items())[:MAX_FIELDS]
+
+    def lacks_thread(self) -> bool:
+        return NO_THREAD_ID in self.problem
+
+    def steps(self) -> Iterator[Step]:
+        for exchange in self.exchanges:
+            response, notes = exchange.response, list(exchange.notes)
+            if response and exchange.request.url.startswith("https:"):
+                notes.insert(0, f"TLS verified{', trusting the private CA' if exchange.request.ca else ''}.")
+            if response and response.by_proxy:
+                notes.insert(0, "Through the proxy.")
+            failed = (
+                not response
+                or response.status >= 300
+                or bool(self.problem and exchange is self.exchanges[-1])
+            )
+            yield Step(exchange.request, response, indented(response.text) if response else "", notes, failed)
 
 
 def try_connection(agent: Agent, secrets: Secrets, task: Task) -> ConnectionTest:
@@ -46,6 +81,9 @@ def try_connection(agent: Agent, secrets: Secrets, task: Task) -> ConnectionTest
     except ValueError as error:
         test.problem = f"The request cannot be made: {error}. Test with a golden set that has those columns."
         return test
+
+    if getattr(agent, "thread", None) and not task.later_turns:  # Only a second turn shows that it works.
+        task = task.model_copy(update={"turns": [*task.turns, Turn(input=FOLLOW_UP)]})
 
     async def call() -> TrialResult:
         async with Client(settings.ALLOWED_NETWORKS) as client:

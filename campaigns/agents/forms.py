@@ -13,13 +13,14 @@ from campaigns.harness.agents import AGENTS
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.model import FixedTool
 from evalhub.forms import Form, Rows, SchemaForm
-from evalhub.outbound.endpoints import Endpoint, SecretRef, Secrets, origin_of
+from evalhub.outbound.endpoints import Endpoint, OAuth, SecretRef, Secrets, origin_of
+from evalhub.schema import Schema
 from evalhub.teams.models import Membership, Secret
 from evalhub.teams.secrets import checked_secret, reveal_secrets, save_secret
 
 
-class EndpointForm(SchemaForm):
-    """A form for anything that EvalHub calls. Its key is one of the team's secrets, or pasted here."""
+class KeyForm(SchemaForm):
+    """A form with a `url`, and a `secret` for it that is one of the team's or pasted here."""
 
     secret = forms.ChoiceField(label="Or use a saved key", required=False)
     new_key = forms.CharField(
@@ -35,23 +36,52 @@ class EndpointForm(SchemaForm):
         self.fields["secret"].choices = [("", "—"), *zip(names, names, strict=True)]  # type: ignore[attr-defined]
         if not names:
             self.fields["secret"].widget = forms.HiddenInput()
-        self.fields["name"].required = True
-        self.order_fields(["name", "version", "url", "model", "new_key", "secret"])
+        self.order_fields(["name", "version", "url", "model", "client_id", "new_key", "secret"])
 
     def clean(self) -> None:
         if self.cleaned_data.get("new_key"):
-            self.cleaned_data["secret"] = f"{slugify(self.cleaned_data.get('name', ''))[:90] or 'api'}-key"
+            owner = slugify(self.data.get("name", ""))[:90] or "api"
+            self.cleaned_data["secret"] = f"{owner}-{self.prefix or 'key'}"
         super().clean()
+
+
+class OAuthForm(KeyForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["new_key"].label, self.fields["secret"].label = "Client secret", "Or use a saved secret"
+        self.fields["new_key"].help_text = "Kept encrypted, and sent to the token URL only."
+
+    def clean(self) -> None:
+        if not (self.cleaned_data.get("new_key") or self.cleaned_data.get("secret")):
+            self.add_error("new_key", "This field is required.")
+        super().clean()
+
+
+class EndpointForm(KeyForm):
+    """A form for anything that EvalHub calls."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["name"].required = True
+
+    def part_form(self, schema: type[Schema], data: QueryDict | None, **kwargs: Any) -> SchemaForm:
+        return (OAuthForm if schema is OAuth else SchemaForm)(schema, data, **kwargs)
+
+    def _pasted(self) -> Secrets:
+        return {
+            SecretRef(form.value.secret, origin_of(form.value.url)): checked_secret(form.value.secret, key)
+            for form in (self, *self.parts.values())
+            if form.is_bound and (key := form.cleaned_data.get("new_key"))
+        }
 
     def secrets(self, endpoint: Endpoint) -> Secrets:
         """For trying it out before anything is saved."""
-        name, key = self.cleaned_data["secret"], self.cleaned_data["new_key"]
-        pasted = {SecretRef(name, origin_of(endpoint.url)): checked_secret(name, key)} if key else {}
-        return reveal_secrets(ref for ref in endpoint.secret_refs() if ref not in pasted) | pasted
+        pasted = self._pasted()
+        return {**reveal_secrets(ref for ref in endpoint.secret_refs() if ref not in pasted), **pasted}
 
     def save_key(self, member: Membership) -> None:
-        if key := self.cleaned_data["new_key"]:
-            save_secret(member, self.cleaned_data["secret"], key, self.value.url)
+        for ref, key in self._pasted().items():
+            save_secret(member, ref.name, key, ref.origin)
 
 
 class AgentForm:

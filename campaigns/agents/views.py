@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST
 from campaigns.agents.connection import ConnectionTest, try_connection
 from campaigns.agents.forms import AgentForm, TestInputForm
 from campaigns.agents.models import AgentVersion
+from campaigns.agents.presets import PRESETS
 from campaigns.agents.versions import parse_agent, save_new_settings
 from campaigns.harness.agents import AGENTS, KIND_TITLES
 from evalhub.errors import Refusal
@@ -17,7 +18,6 @@ from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from evalhub.teams.secrets import reveal_secrets
-from evalhub.transcripts.display import indented
 from evalhub.transcripts.messages import final_reply, tool_calls
 
 
@@ -56,7 +56,10 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
     kind = request.GET.get("kind", base.settings["kind"] if base else "")
     kind = kind if kind in AGENTS else "http"
     initial = {"url": PROTOCOLS[kind].usual_url} if kind in PROTOCOLS else {}
-    if base:
+    presets = {key: preset for key, preset in PRESETS.items() if preset.settings["kind"] == kind}
+    if preset := presets.get(request.GET.get("preset", "")):
+        initial = preset.settings | {"name": base.name if base else ""}
+    elif base:
         initial |= base.settings | {"version": ""} if base.settings["kind"] == kind else {"name": base.name}
     form = AgentForm(kind, request.POST or None, initial)
     if request.htmx:
@@ -70,17 +73,14 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
             form.settings.add_error(None, str(refusal))
     test_input = TestInputForm(request.POST or None)
     context = {"form": form, "base": base, "kind": kind, "kinds": KIND_TITLES, "test_input": test_input}
-    return render(request, "campaigns/agents/form.html", context)
+    return render(request, "campaigns/agents/form.html", context | {"presets": presets, "preset": preset})
 
 
 def _test_unsaved(request: TeamRequest, form: AgentForm) -> HttpResponse:
     try:
         agent = form.agent()
         if not agent:
-            wrong = [f"{field.label}: {field.errors[0]}" for field in form.settings if field.errors]
-            raise Refusal(
-                "\n".join([*wrong, *map(str, form.settings.non_field_errors())]) or "Check the tools."
-            )
+            raise Refusal("\n".join(form.settings.complaints()) or "Check the tools.")
         test = try_connection(agent, form.settings.secrets(agent), TestInputForm(request.POST).task())
     except Refusal as refusal:
         test = ConnectionTest(problem=str(refusal))
@@ -106,8 +106,5 @@ def _show_test(request: TeamRequest, test: ConnectionTest, may_pick: bool) -> Ht
         "answer": final_reply(messages),
         "tool_calls": tool_calls(messages),
         "fields": test.reply_fields() if may_pick else [],
-        "exchanges": [
-            (e.request, e.response, e.response and indented(e.response.text)) for e in test.exchanges
-        ],
     }
     return render(request, "campaigns/agents/_test.html", context)

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, field
+from typing import Any
 
 from campaigns.golden.task import Task
 from evalhub.transcripts.messages import Message, Usage
@@ -15,6 +16,8 @@ class Conversation:
     usage: Usage | None = None
     costs: list[float | None] = field(default_factory=list)
     seconds: float = 0
+    thread_id: str | int | None = None  # The agent's own name for this conversation.
+    waiting_task: dict[str, Any] = field(default_factory=dict)  # An A2A task that asked for more input.
 
     def charge(self, usage: Usage | None, cost: float | None, seconds: float | None) -> None:
         """Count one reply of the agent."""

@@ -8,6 +8,8 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator
 
+WHOLE_REPLY = "@"
+
 _ONE_VARIABLE = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 
 

@@ -60,6 +60,7 @@ class CampaignFile:
         found = [self.spec.get("agent")]
         for key in ("judges", "checks"):
             found += self.spec[key] if isinstance(self.spec.get(key), list) else []
+        found += [endpoint.get("oauth") for endpoint in found if isinstance(endpoint, dict)]
         # A YAML alias can put one mapping in two places.
         return list({id(e): e for e in found if isinstance(e, dict) and "api_key_env" in e}.values())
 

@@ -10,6 +10,7 @@ from evalhub.outbound.client import Request
 from evalhub.outbound.endpoints import OAuth
 from evalhub.text import dump_json, load_json
 
+GET_TOKEN = "Get a token"
 USUAL_SECONDS = 3600  # For a server that does not say. A refusal renews the token sooner.
 _HARMLESS = ("token_type", "expires_in", "ext_expires_in", "scope", "error", "error_description")
 
@@ -38,7 +39,7 @@ def token_request(oauth: OAuth, secret: str, ca: str | None) -> Request:
         headers["Authorization"] = f"Basic {basic_credentials(oauth, secret)}"
     else:
         fields |= {"client_id": oauth.client_id, "client_secret": secret}
-    return Request(oauth.url, headers, urlencode(fields), ca=ca, purpose="Get a token")
+    return Request(oauth.url, headers, urlencode(fields), ca=ca, purpose=GET_TOKEN)
 
 
 def read_token(text: str) -> Token | None:

@@ -14,7 +14,7 @@ def read_steps(steps: Any) -> list[Message]:
     if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
         raise ValueError("they are not a list of messages")
     try:
-        return [Message.model_validate(message) for step in steps for message in _messages(step)]
+        return [Message.model_validate(said | {"files": []}) for step in steps for said in _messages(step)]
     except (TypeError, AttributeError):
         raise ValueError("a message has a field of an unexpected type") from None
 

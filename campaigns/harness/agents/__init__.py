@@ -2,13 +2,18 @@ from typing import Annotated
 
 from pydantic import SerializeAsAny
 
+from campaigns.harness.agents.a2a import A2AAgent
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.http import HttpAgent
 from campaigns.harness.agents.model import ModelAgent
 from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.schema import Schema, one_of
 
-AGENTS: dict[str, type[Schema]] = {"http": HttpAgent, **dict.fromkeys(PROTOCOLS, ModelAgent)}
-KIND_TITLES = {"http": "Your own service", **{kind: protocol.title for kind, protocol in PROTOCOLS.items()}}
+AGENTS: dict[str, type[Schema]] = {"http": HttpAgent, **dict.fromkeys(PROTOCOLS, ModelAgent), "a2a": A2AAgent}
+KIND_TITLES = {
+    "http": "Your own service",
+    **{kind: protocol.title for kind, protocol in PROTOCOLS.items()},
+    "a2a": "A2A",
+}
 
 AnyAgent = Annotated[SerializeAsAny[Agent], one_of(AGENTS, "kind")]

@@ -1,29 +1,34 @@
 import re
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, Self
+from urllib.parse import urljoin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 from yarl import URL
 
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
+from campaigns.harness.agents.streams import Stream, gather_steps, read_events, summary
+from campaigns.harness.agents.threads import THREAD_ID, Thread, headers_with, url_with, without_id
 from campaigns.harness.conversation import Conversation
-from campaigns.harness.templates import JsonTemplate, Path, find, render
+from campaigns.harness.templates import WHOLE_REPLY, JsonTemplate, Path, find, render
 from evalhub.outbound.calls import Caller, read_json
-from evalhub.outbound.client import BadReply, Request
+from evalhub.outbound.client import BadReply, Request, Response
+from evalhub.outbound.endpoints import origin_of
 from evalhub.schema import ADVANCED, explain
-from evalhub.text import as_text, shorten, storable
-from evalhub.transcripts.messages import Message, Usage, content_text
+from evalhub.text import dump_json, shorten, storable
+from evalhub.transcripts.dialects import read_steps, spoken_text
+from evalhub.transcripts.messages import Message, Usage
 
-WHOLE_REPLY = "@"
-_CARRIES_FILES = re.compile(r"\{[{%][^}]*(?<![\w.])(files|content)\b")
+USUAL_STEPS = "messages"
+_CARRIES_FILES = re.compile(r"\{[{%][^}]*(?<![\w.])(files|content|new_messages)\b")
 
 
 class Reported(BaseModel):
-    """What an agent may tell about its work, beside its answer."""
+    """What an agent may tell about its spending, beside its answer."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    steps: list[Message] | None
     usage: Usage | None
     cost: float | None = Field(ge=0, le=1e6)
 
@@ -38,8 +43,8 @@ class HttpAgent(Agent):
         None,
         title="Request body",
         description="Leave empty to send input, messages and conversation_id. Else JSON that can use "
-        "{{ input }}, {{ messages }}, {{ conversation_id }}, {{ language }}, {{ metadata.COLUMN }}, "
-        "and for attachments {{ files }} or {{ content }}.",
+        "{{ input }}, {{ messages }}, {{ new_messages }}, {{ conversation_id }}, {{ language }}, "
+        "{{ metadata.COLUMN }}, and for attachments {{ files }} or {{ content }}.",
         examples=['{"question": "{{ input }}"}'],
     )
     output: Path = Field(
@@ -48,73 +53,208 @@ class HttpAgent(Agent):
         description="A path in the reply. Test the connection to pick it.",
     )
     steps: Path = Field(
-        "messages",
+        USUAL_STEPS,
         title="Where the steps are",
-        description="A path to the agent's tool calls and their results, as chat messages.",
+        description="A path to its tool calls and their results, as OpenAI, Anthropic or LangChain messages.",
         json_schema_extra=ADVANCED,
     )
+    stream: Stream | None = Field(None, title="It streams its reply (server-sent events)")
+    thread: Thread | None = Field(None, title="It keeps its own threads")
+
+    @field_validator("url", mode="before")
+    @classmethod
+    def _holds_no_space(cls, url: Any) -> Any:
+        return THREAD_ID.sub("{{thread_id}}", url) if isinstance(url, str) else url
+
+    @model_validator(mode="after")
+    def _thread_fits(self) -> Self:
+        thread = self.thread
+        is_used = THREAD_ID.search(
+            dump_json([self.url, self.headers, self.request, thread and thread.later_url])
+        )
+        if not thread:
+            if is_used:
+                raise ValueError("{{ thread_id }} is used, so “thread” must say where the id is")
+            return self
+        if not is_used and self.request is not None:
+            raise ValueError(
+                "the thread's id is never sent; write {{ thread_id }} in the URL, a header or the body"
+            )
+        if THREAD_ID.search(self.url) and not thread.open:
+            raise ValueError(
+                "the first message has no {{ thread_id }} for its URL; "
+                "add an opening request, or use the id in the URL of later turns"
+            )
+        for url in filter(None, [self.url, thread.open, thread.later_url]):
+            if origin_of(url_with(urljoin(self.url, url), "id")) != origin_of(self.url):
+                raise ValueError(
+                    "a thread's URLs must keep the agent's host and port; give a path, such as /threads"
+                )
+        return self
 
     def default_name(self) -> str:
         return URL(self.url).host or "agent"
 
     def check_task(self, task: Task) -> None:
+        conversation = Conversation("", task, task.messages)
         if self.request is not None:
-            if task.all_files and not _CARRIES_FILES.search(as_text(self.request)):
+            if task.all_files and not _CARRIES_FILES.search(dump_json(self.request)):
                 raise ValueError(
                     "it has files, but the request body uses neither {{ files }} nor {{ content }}"
                 )
-            self._body(Conversation("", task, task.messages))
+            self._body(conversation)
+        if self.thread and self.thread.request:
+            render(self.thread.request, _variables(conversation))
 
     def _body(self, conversation: Conversation) -> Any:
-        messages, task = conversation.messages, conversation.task
-        asked = next((m for m in reversed(messages) if m.role == "user"), Message(role="user"))
-        files = [file.as_json() for file in asked.files]
-        body = {
-            "input": asked.content,
-            "messages": [message.as_openai() for message in messages],
-            "conversation_id": conversation.id,
-        }
+        has_thread = conversation.thread_id is not None
         if self.request is None:
-            return body | {"files": files} if files else body
-        body |= {"files": files, "content": asked.content_with_files()}
-        return render(self.request, body | {"language": task.language or "", "metadata": task.metadata})
+            return _usual_body(conversation) | ({"thread_id": conversation.thread_id} if has_thread else {})
+        template = without_id(self.request) if self.thread and not has_thread else self.request
+        return render(template, _variables(conversation))
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:
+        url, thread = self.url, self.thread
+        if thread and thread.later_url and conversation.costs:
+            url = urljoin(url, thread.later_url)
+        elif thread and thread.open and conversation.thread_id is None:
+            await self._open(thread, conversation, caller)
         key = {"Idempotency-Key": f"{conversation.id}-{len(conversation.costs) + 1}"}
-        response = await caller.post(self, Request(self.url, key, self._body(conversation)))
+        accept = {"Accept": "text/event-stream"} if self.stream else {}
+        response = await self._post(
+            Request(url, key | accept, self._body(conversation)), conversation, caller
+        )
+        self.record(response, conversation, caller)
+
+    async def _post(self, request: Request, conversation: Conversation, caller: Caller) -> Response:
+        endpoint, id = self, conversation.thread_id
+        if self.thread:
+            endpoint = self.model_copy(update={"headers": headers_with(self.headers, id)})
+            request = replace(request, url=url_with(request.url, id))
+        response = await caller.post(endpoint, request)
         conversation.seconds += response.seconds
-        try:
-            reply = read_json(response)
-        except BadReply:
-            if self.output != WHOLE_REPLY:
-                raise
-            reply = storable(response.text)
-        reported = self._reported(reply)
+        return response
+
+    async def _open(self, thread: Thread, conversation: Conversation, caller: Caller) -> None:
+        key = {"Idempotency-Key": f"{conversation.id}-0"}
+        body = render(thread.request or {}, _variables(conversation))
+        request = Request(urljoin(self.url, thread.open), key, body, purpose="Open a thread")
+        response = await self._post(request, conversation, caller)
+        _keep_thread(thread, [read_json(response)], response, conversation, caller)
+
+    def record(self, response: Response, conversation: Conversation, caller: Caller) -> None:
+        """The steps go in first, because what the agent did still counts if its answer is missing."""
+        if self.stream:
+            events = read_events(response.text)
+            caller.note(f"The stream held {summary(events) or 'no event'}.")
+            documents = [event.data for event in events]
+            found_steps, output = gather_steps(events, self.steps), self.stream.answer(events, self.output)
+            output = output and caller.without_secrets(output)  # Pieces may add up to a secret.
+        else:
+            documents = [self._document(response)]
+            found_steps, output = find(self.steps, documents[0]), find(self.output, documents[0])
+        steps = self._steps(found_steps, caller)
+        reported = _reported(documents, steps or [])
         conversation.charge(reported.usage, reported.cost, 0)
-        conversation.has_steps |= reported.steps is not None
-        conversation.messages += _after_the_user(reported.steps or [])
-        output = find(self.output, reply)
+        conversation.has_steps |= steps is not None
+        conversation.messages += steps or []
+        if self.stream:
+            self.stream.check_whole(events, response.text)
         if output is None:
-            raise BadReply(f"The reply has nothing at “{self.output}”: {shorten(as_text(reply), 200)}")
-        text, last = content_text(output), conversation.messages[-1]
+            raise BadReply(
+                f"The reply has nothing at “{self.output}”: {shorten(response.text, 200)}. "
+                f"If the answer is there, mend its path{' or the event filter' if self.stream else ''}."
+            )
+        text, last = spoken_text(output), conversation.messages[-1]
         if last.role != "assistant" or last.tool_calls or last.content != text:
             last = Message(role="assistant", content=text)
             conversation.messages.append(last)
-        if not reported.steps:
+        if not steps:
             last.usage, last.cost, last.seconds = reported.usage, reported.cost, response.seconds
+        if self.thread and conversation.thread_id is None:
+            _keep_thread(self.thread, documents, response, conversation, caller)
 
-    def _reported(self, reply: Any) -> Reported:
-        found = {"steps": find(self.steps, reply), "usage": find("usage", reply), "cost": find("cost", reply)}
+    def _document(self, response: Response) -> Any:
+        if response.headers.get("content-type", "").startswith("text/event-stream"):
+            raise BadReply(
+                f"The reply is a stream of server-sent events: {shorten(response.text, 200)}. "
+                "Say so in the settings (stream: sse)."
+            )
         try:
-            return Reported.model_validate(found)
-        except ValidationError as error:
-            # Another API may use our usual names for something else. That is no fault of the agent's.
-            unreadable = {str(problem["loc"][0]) for problem in error.errors()}
-            if "steps" in unreadable and self.steps != HttpAgent.model_fields["steps"].default:
-                raise BadReply(
-                    f"The steps at “{self.steps}” are not chat messages. {explain(error)}"
-                ) from None
-            return Reported.model_validate(found | dict.fromkeys(unreadable))
+            return read_json(response)
+        except BadReply:
+            if self.output != WHOLE_REPLY:
+                raise
+            return storable(response.text)
+
+    def _steps(self, found: Any, caller: Caller) -> list[Message] | None:
+        if found is None:
+            if self.steps != USUAL_STEPS:
+                caller.note(f"It has no steps at “{self.steps}”.")
+            return None
+        try:
+            return _after_the_user(read_steps(found))
+        except ValueError as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            problem = f"The steps at “{self.steps}” are not chat messages: {cause}."
+            if self.steps != USUAL_STEPS:
+                raise BadReply(problem) from None
+            caller.note(problem)  # Another API may use our usual name for something else.
+            return None
+
+
+def _asked(conversation: Conversation) -> Message:
+    return next((m for m in reversed(conversation.messages) if m.role == "user"), None) or Message(
+        role="user"
+    )
+
+
+def _usual_body(conversation: Conversation) -> dict[str, Any]:
+    asked = _asked(conversation)
+    body = {
+        "input": asked.content,
+        "messages": [message.as_openai() for message in conversation.messages],
+        "conversation_id": conversation.id,
+    }
+    return body | {"files": [file.as_json() for file in asked.files]} if asked.files else body
+
+
+def _variables(conversation: Conversation) -> dict[str, Any]:
+    task, new = conversation.task, conversation.messages[-1:] if conversation.costs else conversation.messages
+    return {
+        "files": [],
+        **_usual_body(conversation),
+        "content": _asked(conversation).content_with_files(),
+        "new_messages": [message.as_openai() | {"content": message.content_with_files()} for message in new],
+        "thread_id": "" if conversation.thread_id is None else conversation.thread_id,
+        "language": task.language or "",
+        "metadata": task.metadata,
+    }
+
+
+def _keep_thread(
+    thread: Thread, documents: list[Any], response: Response, conversation: Conversation, caller: Caller
+) -> None:
+    conversation.thread_id = thread.find_id(documents, response.text)
+    caller.note(f"The thread is {conversation.thread_id}.")
+
+
+def _reported(documents: list[Any], steps: list[Message]) -> Reported:
+    """A stream's last word on each figure stands. Without a total, the tokens are those of the steps."""
+    found = dict.fromkeys(Reported.model_fields)
+    for document in documents:
+        if isinstance(document, dict):
+            found |= {name: document[name] for name in found if document.get(name) is not None}
+    try:
+        reported = Reported.model_validate(found)
+    except ValidationError as error:
+        # Another API may use our usual names for something else. That is no fault of the agent's.
+        reported = Reported.model_validate(
+            found | {str(problem["loc"][0]): None for problem in error.errors()}
+        )
+    if not reported.usage and (counts := [step.usage for step in steps if step.usage]):
+        reported.usage = sum(counts[1:], counts[0])
+    return reported
 
 
 def _after_the_user(steps: list[Message]) -> list[Message]:

@@ -72,7 +72,7 @@ def read(reply: Any) -> Message:
 
 
 PROTOCOL = ModelProtocol(
-    "OpenAI-compatible chat",
+    "OpenAI-style chat",
     "https://api.openai.com/v1",
     key_header,
     write,

@@ -1,0 +1,231 @@
+"""The Agent2Agent protocol over JSON-RPC, in versions 1.0 and 0.3."""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urljoin
+
+from pydantic import Field
+from yarl import URL
+
+from campaigns.golden.task import Task
+from campaigns.harness.agents.base import Agent
+from campaigns.harness.conversation import Conversation
+from evalhub.outbound.calls import Caller, read_json
+from evalhub.outbound.client import BadReply, Blocked, CallFailed, Request
+from evalhub.outbound.endpoints import origin_of
+from evalhub.schema import ADVANCED
+from evalhub.text import as_text, shorten
+from evalhub.transcripts.messages import Message
+
+CARD_SECONDS = 300
+CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+METHODS = {
+    "1.0": {"send": "SendMessage", "get": "GetTask", "cancel": "CancelTask"},
+    "0.3": {"send": "message/send", "get": "tasks/get", "cancel": "tasks/cancel"},
+}
+PURPOSES = {"send": "Send the message", "get": "Ask how the task is going", "cancel": "Cancel the task"}
+WRONG_VERSION = (-32601, -32009)  # No such method; version not supported.
+UNDER_WAY = ("submitted", "working")
+
+
+class Interface(NamedTuple):
+    url: str
+    version: str
+    tenant: str = ""
+
+
+class A2AAgent(Agent):
+    """An agent that publishes an A2A card."""
+
+    behaviour = {"kind"}
+
+    kind: Literal["a2a"] = "a2a"
+    protocol_version: Literal["1.0", "0.3"] | None = Field(
+        None,
+        title="A2A version",
+        description="Leave empty for the newest that its card offers.",
+        json_schema_extra=ADVANCED,
+    )
+    skip_card: bool = Field(
+        False,
+        title="Skip the card",
+        description="The URL is then the JSON-RPC endpoint itself, as behind a gateway.",
+        json_schema_extra=ADVANCED,
+    )
+
+    def default_name(self) -> str:
+        return URL(self.url).host or "agent"
+
+    def check_task(self, task: Task) -> None:
+        if [message.role for message in task.messages] != ["user"]:
+            raise ValueError("A2A cannot carry an earlier conversation; write it as turns")
+
+    async def answer(self, conversation: Conversation, caller: Caller) -> None:
+        interface = Interface(self.url, self.protocol_version or "1.0")
+        if not self.skip_card:
+            key = (id(caller.pace), self.url, self.protocol_version)  # One campaign's trials share a pace.
+            interface = await caller.client.shared.get(key, partial(self._read_card, caller))
+        try:
+            result = await self._send_and_wait(interface, conversation, caller)
+            text = _reply(result, conversation)
+        except (LookupError, TypeError, AttributeError):
+            raise BadReply(f"The reply is not in the form of A2A {interface.version}.") from None
+        conversation.messages.append(Message(role="assistant", content=caller.without_secrets(text)))
+
+    async def _send_and_wait(self, interface: Interface, conversation: Conversation, caller: Caller) -> Any:
+        async def call(action: str, params: dict[str, Any]) -> Any:
+            response = await caller.post(self, _request(interface, action, params))
+            conversation.seconds += response.seconds
+            return _result(read_json(response))
+
+        conversation.charge(None, None, 0)
+        deadline, pause = conversation.seconds + self.timeout, 0.05
+        result = await call("send", _send_params(interface, conversation))
+        result = result if "kind" in result else result.get("task") or result["message"]
+        while _state(result) in UNDER_WAY:
+            if conversation.seconds + pause > deadline:
+                with suppress(CallFailed):
+                    await call("cancel", {"id": result["id"]})
+                raise BadReply(
+                    f"No reply within the timeout of {self.timeout:g} s: the task was still working."
+                )
+            await asyncio.sleep(pause)
+            conversation.seconds += pause
+            pause = min(pause * 1.5, 1)
+            result = await call("get", {"id": result["id"]})
+        caller.note(f"The task is {_state(result)}." if _state(result) else "It answered without a task.")
+        return result
+
+    async def _read_card(self, caller: Caller) -> tuple[Interface, float]:
+        base = self.url.partition("?")[0].rstrip("/")
+        places = [root + path for path in CARD_PATHS for root in dict.fromkeys([base, origin_of(self.url)])]
+        for url in [self.url] if base.endswith(".json") else places:
+            try:
+                request = Request(url, {"A2A-Version": "1.0"}, None, "GET", purpose="Read the agent's card")
+                interface = self._choose(read_json(await caller.post(self, request)), url)
+            except CallFailed as cause:
+                if cause.status == 404:
+                    continue
+                raise Blocked(f"Its card could not be used. {cause}") from None
+            caller.note(f"It speaks A2A {interface.version} at {interface.url}.")
+            return interface, CARD_SECONDS
+        raise Blocked(
+            f"There is no agent card at {base if base.endswith('.json') else places[0]} (404). "
+            "Give the card's own URL, or give the JSON-RPC endpoint and skip the card."
+        )
+
+    def _choose(self, card: Any, card_url: str) -> Interface:
+        try:
+            offered = [
+                i
+                for i in _interfaces(card)
+                if i.version in METHODS and self.protocol_version in (None, i.version)
+            ]
+            chosen = max(offered, key=lambda interface: interface.version)
+            chosen = chosen._replace(url=urljoin(card_url, chosen.url))
+            origin = origin_of(chosen.url)
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise Blocked(
+                f"It offers no JSON-RPC endpoint for A2A {self.protocol_version or '1.0 or 0.3'}: "
+                f"{shorten(as_text(card), 200)}"
+            ) from None
+        if origin != origin_of(self.url) and self.secret_refs():
+            raise Blocked(
+                f"It sends callers to {origin}, and the key is only for {origin_of(self.url)}. "
+                "Give the JSON-RPC endpoint as the URL, and skip the card."
+            )
+        return chosen
+
+
+def _interfaces(card: Any) -> list[Interface]:
+    found = [
+        Interface(entry["url"], entry["protocolVersion"][:3], entry.get("tenant", ""))
+        for entry in card.get("supportedInterfaces", [])
+        if entry["protocolBinding"] == "JSONRPC"
+    ]
+    older = [{"url": card.get("url"), "transport": card.get("preferredTransport", "JSONRPC")}]
+    older += card.get("additionalInterfaces") or []
+    return found + [Interface(e["url"], "0.3") for e in older if e["url"] and e["transport"] == "JSONRPC"]
+
+
+def _request(interface: Interface, action: str, params: dict[str, Any]) -> Request:
+    headers = {}
+    if interface.version == "1.0":
+        headers["A2A-Version"] = "1.0"
+        params |= {"tenant": interface.tenant} if interface.tenant else {}
+    method = METHODS[interface.version][action]
+    body = {"jsonrpc": "2.0", "id": str(uuid.uuid4()), "method": method, "params": params}
+    return Request(interface.url, headers, body, purpose=PURPOSES[action])
+
+
+def _send_params(interface: Interface, conversation: Conversation) -> dict[str, Any]:
+    said = conversation.messages[-1]
+    ids = {"contextId": conversation.thread_id, "taskId": conversation.waiting_task.get("id")}
+    message = {"messageId": f"{conversation.id}-{len(conversation.costs)}"} | {
+        k: v for k, v in ids.items() if v
+    }
+    if interface.version == "1.0":
+        files = [{"raw": f.base64, "filename": f.name, "mediaType": f.media_type} for f in said.files]
+        return {"message": message | {"role": "ROLE_USER", "parts": [{"text": said.content}, *files]}}
+    parts: list[dict[str, Any]] = [{"kind": "text", "text": said.content}]
+    for f in said.files:
+        parts.append({"kind": "file", "file": {"bytes": f.base64, "name": f.name, "mimeType": f.media_type}})
+    message |= {"kind": "message", "role": "user", "parts": parts}
+    return {"message": message, "configuration": {"blocking": True}}
+
+
+def _result(reply: Any) -> Any:
+    error = reply.get("error")
+    if not error:
+        return reply["result"]
+    reason = shorten(as_text(error.get("message")), 300)
+    said = f"It answered with the JSON-RPC error {error.get('code')}: “{reason}”."
+    if error.get("code") in WRONG_VERSION:
+        raise Blocked(f"{said} Try the other A2A version.")
+    raise BadReply(said)
+
+
+def _state(result: Any) -> str:
+    """In the spelling of 0.3. A bare message has none."""
+    state = result["status"]["state"] if "status" in result else ""
+    return state.removeprefix("TASK_STATE_").lower().replace("_", "-")
+
+
+def _reply(result: Any, conversation: Conversation) -> str:
+    conversation.thread_id = result.get("contextId") or conversation.thread_id
+    earlier, state = conversation.waiting_task.get("artifacts") or [], _state(result)
+    conversation.waiting_task = result if state == "input-required" else {}
+    if not state:
+        return _text(result)
+    said = _text(result["status"].get("message") or {})
+    made = "\n\n".join(
+        _text(artifact) for artifact in result.get("artifacts") or [] if artifact not in earlier
+    )
+    if state == "completed":
+        return made or said
+    if state == "input-required":
+        return "\n\n".join(filter(None, [made, said]))
+    if state == "rejected" and said:  # Declining may be the right answer, so the checks decide.
+        return said
+    outcome = f"The task ended as {shorten(state, 40)}" + (f": “{shorten(said, 300)}”." if said else ".")
+    if state == "auth-required":
+        raise Blocked(f"{outcome} Check the key and what it may do.")
+    raise BadReply(outcome)
+
+
+def _text(holder: Any) -> str:
+    """An artifact that was written in chunks has a part for each, so texts join without a gap."""
+    return "".join(
+        part["text"] if "text" in part else f"\n{_other(part)}\n" for part in holder.get("parts") or []
+    ).strip("\n")
+
+
+def _other(part: Any) -> str:
+    if "data" in part:
+        return as_text(part["data"])
+    file = part.get("file", part)
+    name = next((file[key] for key in ("filename", "name", "url", "uri") if file.get(key)), "unnamed")
+    return f"[file: {name}]"
