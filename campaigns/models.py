@@ -3,5 +3,6 @@
 from campaigns.agents import models as agents
 from campaigns.engine import models as engine
 from campaigns.golden import models as golden
+from campaigns.series import models as series
 
-__all__ = ["agents", "engine", "golden"]
+__all__ = ["agents", "engine", "golden", "series"]

@@ -1,4 +1,4 @@
-"""The geometry of line charts of rates. templates/parts/line_chart.html draws them, with no script."""
+"""The geometry of charts of rates. Templates in parts/ draw them, with no script."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalhub.stats.intervals import Estimate
+from evalhub.wording import money
 
 WIDTH, HEIGHT = 600, 270
 LEFT, RIGHT, TOP, BOTTOM = 46, 586, 12, 238
@@ -26,10 +27,47 @@ def line_chart(title: str, labels: Sequence[str], lines: Sequence[Line]) -> dict
     every = max(1, math.ceil(len(labels) / MAX_TICKS))
     return {
         "title": title,
-        "box": {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "bottom": BOTTOM},
-        "levels": [{"y": _y(level / 4), "value": level / 4} for level in range(5)],
+        **_frame(),
         "ticks": [{"x": x, "label": label} for x, label in list(zip(xs, labels, strict=True))[::every]],
         "lines": [_drawn(line, xs, labels) for line in lines],
+    }
+
+
+@dataclass(frozen=True)
+class Point:
+    tag: str  # Short, as it stands beside the dot.
+    name: str
+    cost: float
+    rate: Estimate
+    is_chosen: bool
+
+
+def cost_chart(points: Sequence[Point], bar: float) -> dict[str, Any]:
+    """Rates against costs, on an axis from 0 in round steps. A tag that would cover another is left off."""
+    most = max(point.cost for point in points) or 1
+    unit = 10 ** math.floor(math.log10(most / 4))
+    step = next(size * unit for size in (1, 2, 5, 10) if size * unit * 4 >= most)
+    steps = math.floor(most / step) + 1
+
+    def x_of(cost: float) -> float:
+        return round(LEFT + cost / (steps * step) * (RIGHT - LEFT - 20), 1)
+
+    dots: list[dict[str, Any]] = []
+    for point in points:
+        x, y = x_of(point.cost), _y(point.rate["value"])
+        has_room = not any(
+            dot["has_room"] and abs(dot["x"] - x) < 40 and abs(dot["y"] - y) < 14 for dot in dots
+        )
+        ends = {"low": _y(point.rate["low"]), "high": _y(point.rate["high"])}
+        dots.append({"point": point, "x": x, "y": y, "has_room": has_room, **ends})
+    ticks = [{"x": x_of(place * step), "label": money(place * step)} for place in range(steps + 1)]
+    return {**_frame(), "ticks": ticks, "bar_y": _y(bar), "dots": dots[::-1]}
+
+
+def _frame() -> dict[str, Any]:
+    return {
+        "box": {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "bottom": BOTTOM},
+        "levels": [{"y": _y(level / 4), "value": level / 4} for level in range(5)],
     }
 
 

@@ -6,6 +6,7 @@ if TYPE_CHECKING:  # The command line uses this module, and starts faster withou
     from evalhub.stats.intervals import Estimate
 
 DASH = "–"
+CHANGES = {"broke": "Broke", "became_flaky": "Became flaky", "fixed": "Fixed", "partly_fixed": "Partly fixed"}
 VERDICTS = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
 
 
@@ -27,6 +28,11 @@ def points(difference: float | None, digits: int = 1) -> str:
         return DASH
     rounded = round(difference * 100, digits)
     return f"{rounded:+.{digits}f}".replace("-", "−") if rounded else f"{0:.{digits}f}"
+
+
+def change_from(new: float | None, base: float | None) -> str:
+    """The relative change of a cost or a time, or nothing where there is none to speak of."""
+    return f"{points(new / base - 1, 0)}%" if base and new is not None else ""
 
 
 def span(estimate: "Estimate | None", digits: int = 0) -> str:

@@ -72,6 +72,8 @@ def new_from_yaml(request: TeamRequest) -> HttpResponse:
 def download_yaml(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id, source=Campaign.Source.RUN)
     settings = campaign.spec | {"golden_set": campaign.spec["golden_set"]["name"]}
+    for key in ("commit", "branch"):  # They belong to one run, and `evalhub run` finds them afresh.
+        settings.pop(key, None)
     headers = {"Content-Disposition": f'attachment; filename="campaign-{campaign.pk}.yaml"'}
     return HttpResponse(dump_yaml(settings), content_type="application/yaml", headers=headers)
 

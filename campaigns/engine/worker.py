@@ -15,6 +15,7 @@ from django.db import InterfaceError, OperationalError, connections
 from django_scopes import scopes_disabled
 
 from campaigns.engine import ledger
+from campaigns.engine.chores import Chores
 from campaigns.engine.shift import Shift, load_plan
 from evalhub.outbound.client import Client
 
@@ -34,6 +35,7 @@ class Worker:
         self._woken = asyncio.Event()
         self._leasing = asyncio.Lock()
         self._database = ThreadPoolExecutor(1, "ledger")
+        self._chores = Chores()
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
 
     def start(self) -> None:
@@ -54,6 +56,7 @@ class Worker:
             runner.run(self._serve())
         self._database.submit(connections.close_all)
         self._database.shutdown()
+        self._chores.finish()
 
     async def _serve(self) -> None:
         working: set[asyncio.Task[None]] = set()
@@ -62,6 +65,7 @@ class Worker:
                 await self.in_database(ledger.sweep, everything=True)
             while not self.is_stopping:
                 self._woken.clear()
+                self._chores.begin_those_due()
                 try:
                     for shift in await self._make_round(client):
                         working.add(task := asyncio.create_task(self._work(shift)))

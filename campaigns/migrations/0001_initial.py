@@ -139,6 +139,19 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Schedule',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('series', models.CharField(max_length=200)),
+                ('timing', evalhub.db.JSONText()),
+                ('next_at', models.DateTimeField(db_index=True)),
+                ('problem', models.TextField(blank=True)),
+                ('set_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.CreateModel(
             name='StoredFile',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -196,6 +209,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='judgeversion',
             constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_judgeversion'),
+        ),
+        migrations.AddConstraint(
+            model_name='schedule',
+            constraint=models.UniqueConstraint(fields=('team', 'series'), name='one_schedule'),
         ),
         migrations.AddConstraint(
             model_name='storedfile',

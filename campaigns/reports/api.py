@@ -8,6 +8,8 @@ from rest_framework.response import Response
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.harness.results import Outcome, Score, TrialResult
+from campaigns.reports.comparison import Comparison, compare_campaigns
+from campaigns.reports.costs import Costs, Demand, costs_of
 from campaigns.reports.report import report_of
 from campaigns.reports.schema import Report
 from evalhub.api import TeamAPI, page_of
@@ -47,6 +49,22 @@ class CampaignReport(TeamAPI):
     @extend_schema(responses=Report)
     def get(self, request: Request, campaign_id: int) -> Response:
         return Response(report_of(get_object_or_404(Campaign, pk=campaign_id)).model_dump())
+
+
+class CampaignComparison(TeamAPI):
+    @extend_schema(responses=Comparison)
+    def get(self, request: Request, campaign_id: int, base_id: int) -> Response:
+        """This campaign against a base, task by task."""
+        base, new = (get_object_or_404(Campaign, pk=id) for id in (base_id, campaign_id))
+        return Response(compare_campaigns(base, new).model_dump())
+
+
+class CampaignCosts(TeamAPI):
+    @extend_schema(parameters=[OpenApiParameter("bar", float), OpenApiParameter("k", int)], responses=Costs)
+    def get(self, request: Request, campaign_id: int) -> Response:
+        """Among the campaigns on this one's tasks, the cheapest whose pass^k reaches `bar` (0.8)."""
+        campaign = get_object_or_404(Campaign, pk=campaign_id)
+        return Response(costs_of(campaign, Demand.parse(request.query_params.dict())).model_dump())
 
 
 class CampaignTrials(TeamAPI):

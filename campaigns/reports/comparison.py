@@ -113,6 +113,15 @@ def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
     return comparison
 
 
+def is_graded_otherwise(one: Campaign, other: Campaign) -> bool:
+    """Of an import nothing is known."""
+    ours, theirs = (
+        (spec.get("checks"), [(judge["name"], judge["version"]) for judge in spec.get("judges", [])])
+        for spec in (one.spec, other.spec)
+    )
+    return bool(one.spec and other.spec) and ours != theirs
+
+
 def label_of(campaign: Campaign) -> str:
     return f"{campaign.agent_name} {campaign.agent_version}".strip() or campaign.name
 

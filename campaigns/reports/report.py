@@ -41,7 +41,7 @@ def _build(campaign: Campaign) -> schema.Report:
         pause_reason=campaign.pause_reason,
         agent=campaign.agent_name,
         agent_version=campaign.agent_version,
-        summary=_summary(figures, k, campaign.has_ended),
+        summary=summary_of(figures, k, campaign.has_ended),
         tasks=len(rows),
         k=k,
         tasks_with_k=figures.tasks_with(k),
@@ -84,7 +84,7 @@ def _build(campaign: Campaign) -> schema.Report:
     )
 
 
-def _summary(figures: Figures, k: int, has_ended: bool) -> str:
+def summary_of(figures: Figures, k: int, has_ended: bool) -> str:
     mean, pass_hat = figures.mean(), figures.pass_hat(k)
     if not mean:
         return "No trial has a verdict." if has_ended else "No trial has a verdict yet."

@@ -14,6 +14,7 @@ from campaigns.reports.grid import cells_of, grid_page
 from campaigns.reports.report import FACETS, report_of
 from campaigns.reports.schema import Report
 from campaigns.reports.tally import describe_key
+from campaigns.series.views import history_tab
 from evalhub.charts import Line, line_chart
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
@@ -21,7 +22,7 @@ from evalhub.text import storable
 from evalhub.transcripts.display import turns_of, whole_text
 
 # Each is the template campaigns/reports/_tab_KEY.html.
-TABS = {"slices": "Slices", "dimensions": "Six dimensions", "failures": "Why it fails"}
+TABS = {"slices": "Slices", "dimensions": "Six dimensions", "failures": "Why it fails", "history": "History"}
 
 
 @requires(Ability.VIEW)
@@ -66,6 +67,7 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "has_words": describe_key(request.GET.get("has", "")),
         "tabs": TABS,
         "tab": tab,
+        "history": tab == "history" and history_tab(campaign),
         "tab_template": f"campaigns/reports/_tab_{tab}.html",
     }
     return render(request, "campaigns/reports/campaign.html", context)

@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -26,7 +27,8 @@ RETRY_MINUTES = (2, 10, 60, 360)
 WEBHOOK_SECONDS = 15
 MAX_WEBHOOKS = 20
 KEPT = timedelta(days=30)
-BATCH = 50
+BATCH = 500
+BATCH_SECONDS = 10  # A worker that is stopping waits for the batch.
 
 
 @transaction.atomic
@@ -60,7 +62,10 @@ def send_test(member: Membership, webhook: Webhook | None = None) -> None:
 @scopes_disabled()
 def send_due_notices() -> None:
     due = Notice.objects.filter(due_at__lte=Now()).select_related("team", "webhook")
+    until = time.monotonic() + BATCH_SECONDS
     for notice in due.order_by("due_at", "id")[:BATCH]:
+        if time.monotonic() > until:
+            return
         row = Notice.objects.filter(pk=notice.pk)
         has_more = notice.attempts < len(RETRY_MINUTES)
         retry_at = Now() + timedelta(minutes=RETRY_MINUTES[notice.attempts]) if has_more else None

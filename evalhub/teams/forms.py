@@ -7,7 +7,8 @@ from django.utils.html import format_html
 
 from evalhub.forms import Form
 from evalhub.teams.members import ROLE_HELP
-from evalhub.teams.models import User
+from evalhub.teams.models import Role, User
+from evalhub.teams.services import SERVICE_ROLES
 
 
 class SignInForm(Form, AuthenticationForm):
@@ -80,8 +81,18 @@ class TeamForm(Form):
 
 class TokenForm(Form):
     name = forms.CharField(
-        label="What it is for", max_length=200, widget=forms.TextInput({"placeholder": "CI pipeline"})
+        label="What it is for", max_length=200, widget=forms.TextInput({"placeholder": "My laptop"})
     )
+
+
+class ServiceTokenForm(Form):
+    name = forms.CharField(
+        label="Service", max_length=200, widget=forms.TextInput({"placeholder": "CI pipeline"})
+    )
+    role = forms.ChoiceField(
+        label="It may", choices=SERVICE_ROLES, initial=Role.EDITOR, widget=forms.RadioSelect
+    )
+    prefix = "service"
 
 
 class SecretForm(Form):

@@ -14,7 +14,7 @@ from django_scopes import scope, scopes_disabled
 from evalhub.errors import Refusal
 from evalhub.schema import unknown
 from evalhub.teams import audit
-from evalhub.teams.models import COMMAND_LINE, Invitation, Membership, Role, Team, User
+from evalhub.teams.models import COMMAND_LINE, NO_PERSON, Invitation, Membership, Role, Team, User
 from evalhub.teams.tokens import issue_invitation, issue_token
 from evalhub.text import shorten
 
@@ -33,7 +33,7 @@ def clean_email(given: str) -> str:
         validate_email(email)
     except ValidationError:
         raise Refusal(f"“{shorten(given, 60)}” is not an e-mail address.") from None
-    if email == COMMAND_LINE or len(email) > 254:
+    if email.endswith(NO_PERSON) or len(email) > 254:
         raise Refusal(f"The address {shorten(email, 60)} cannot be used for a person.")
     return email
 
@@ -105,6 +105,8 @@ def create_team(user: User, name: str, slug: str) -> Team:
 def _lock_member(member: Membership, roles: list[str]) -> None:
     """Refuses to leave the team without a person who is an admin."""
     lock_team(member.team)
+    if member.user.is_service:
+        raise Refusal("A service's role is fixed. To remove it, revoke its tokens.")
     if not member.user.is_person:
         raise Refusal("The command line's place in the team is fixed.")
     everyone = list(Membership.objects.select_related("user"))

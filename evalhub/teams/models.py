@@ -8,8 +8,8 @@ from django_scopes import scopes_disabled
 from evalhub.db import JSONText
 from evalhub.teams.scoping import TeamManager
 
-# The user that the command line acts as in embedded mode. Nobody can own an address under .invalid.
-COMMAND_LINE = "command-line@evalhub.invalid"
+NO_PERSON = "@evalhub.invalid"  # Nobody can own an address under .invalid.
+COMMAND_LINE = f"command-line{NO_PERSON}"  # The user that the command line acts as in embedded mode.
 
 
 class UserManager(BaseUserManager["User"]):
@@ -29,7 +29,11 @@ class User(AbstractBaseUser):
 
     @property
     def is_person(self) -> bool:
-        return self.email != COMMAND_LINE
+        return not self.email.endswith(NO_PERSON)
+
+    @property
+    def is_service(self) -> bool:
+        return not self.is_person and self.email != COMMAND_LINE
 
     @scopes_disabled()
     def all_memberships(self) -> list["Membership"]:

@@ -36,6 +36,8 @@ def revoke_token(member: Membership, token: ApiToken) -> None:
         member, "token.revoked", f"revoked the API token “{token.name}” of {token.member.user.email}"
     )
     token.delete()
+    if token.member.user.is_service and not token.member.tokens.exists():
+        token.member.delete()
 
 
 def issue_invitation(team: Team, roles: list[str], email: str = "", admin: Membership | None = None) -> str:

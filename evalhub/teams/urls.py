@@ -1,6 +1,6 @@
 from django.urls import path
 
-from evalhub.teams import account_views, api, views
+from evalhub.teams import account_views, api, notice_views, views
 
 urlpatterns = [
     path("sign-in/", account_views.sign_in, name="sign-in"),
@@ -18,6 +18,12 @@ urlpatterns = [
     path("tokens/<int:token_id>/revoke/", views.token_revoke, name="token-revoke"),
     path("secrets/", views.secrets, name="secrets"),
     path("secrets/<int:secret_id>/delete/", views.secret_delete, name="secret-delete"),
+    path("tokens/service/", views.service_token_new, name="service-token-new"),
+    path("notices/", notice_views.notices, name="notices"),
+    path("notices/test/", notice_views.email_test, name="email-test"),
+    path("notices/webhooks/", notice_views.webhook_new, name="webhook-new"),
+    path("notices/webhooks/<int:webhook_id>/test/", notice_views.webhook_test, name="webhook-test"),
+    path("notices/webhooks/<int:webhook_id>/delete/", notice_views.webhook_delete, name="webhook-delete"),
     path("audit/", views.audit_trail, name="audit"),
     path("api/v1/me/", api.Me.as_view()),
     path("api/v1/secrets/", api.Secrets.as_view()),

@@ -10,11 +10,12 @@ from django.views.decorators.http import require_POST
 
 from evalhub.teams import audit
 from evalhub.teams.access import TeamRequest, requires
-from evalhub.teams.forms import InviteForm, RolesForm, SecretForm, TeamForm, TokenForm
+from evalhub.teams.forms import InviteForm, RolesForm, SecretForm, ServiceTokenForm, TeamForm, TokenForm
 from evalhub.teams.invitations import invite, revoke_invitation
 from evalhub.teams.members import ROLE_HELP, create_team, remove_member, set_roles
 from evalhub.teams.models import Ability, ApiToken, AuditEntry, Invitation, Membership, Secret
 from evalhub.teams.secrets import delete_secret, save_secret
+from evalhub.teams.services import issue_service_token
 from evalhub.teams.tokens import INVITATION_DAYS, issue_token, revoke_token
 from evalhub.text import searchable, storable
 
@@ -88,8 +89,29 @@ def tokens(request: TeamRequest) -> HttpResponse:
     form, issued = TokenForm(request.POST or None), None
     if form.is_valid():
         form, issued = TokenForm(), issue_token(request.member, form.cleaned_data["name"])
+    return _tokens_page(request, form, ServiceTokenForm(), issued)
+
+
+@requires(Ability.MANAGE)
+@never_cache
+def service_token_new(request: TeamRequest) -> HttpResponse:
+    form, issued = ServiceTokenForm(request.POST or None), None
+    if form.is_valid():
+        with form.showing_refusals():
+            form, issued = ServiceTokenForm(), issue_service_token(request.member, **form.cleaned_data)
+    return _tokens_page(request, TokenForm(), form, issued)
+
+
+def _tokens_page(
+    request: TeamRequest, form: TokenForm, service_form: ServiceTokenForm, issued: str | None
+) -> HttpResponse:
     shown = ApiToken.objects.all() if request.member.can(Ability.MANAGE) else request.member.tokens.all()
-    context = {"form": form, "issued": issued, "tokens": shown.select_related("member__user").order_by("-id")}
+    context = {
+        "form": form,
+        "service_form": service_form,
+        "issued": issued,
+        "tokens": shown.select_related("member__user").order_by("-id"),
+    }
     return render(request, "teams/tokens.html", context)
 
 

@@ -27,6 +27,7 @@ def _tolerant(write: Callable[..., str]) -> Callable[..., str]:
 
 for _write in (wording.percent, wording.points, wording.span, wording.money, wording.duration):
     register.filter(_write.__name__, _tolerant(_write))
+register.filter(wording.change_from)
 register.filter(text.counted)
 register.filter(text.shorten)
 
@@ -61,6 +62,13 @@ def position(fraction: float) -> str:
 def bar(estimate: Any, mark: float | None = None) -> dict[str, Any]:
     """A rate's interval on a scale from 0 to 1, with an optional mark such as a gate's bar."""
     return {"estimate": estimate, "mark": mark}
+
+
+@register.inclusion_tag("parts/difference_bar.html")
+def difference_bar(change: Any) -> dict[str, Any]:
+    """A difference's interval around a mark at 0, on a scale of 50 points either way, or 100 if need be."""
+    reach = 0.5 if max(map(abs, change.values())) <= 0.5 else 1
+    return {"change": change, "at": {key: 0.5 + amount / reach / 2 for key, amount in change.items()}}
 
 
 @register.inclusion_tag("parts/rate.html")

@@ -14,6 +14,7 @@ from campaigns.golden.models import StoredFile
 from campaigns.golden.task import Task
 from campaigns.golden.versions import save_version
 from evalhub.api import TeamAPI
+from evalhub.teams.delivery import add_webhook
 from evalhub.teams.invitations import invite
 from evalhub.teams.models import Ability, ApiToken, Invitation, Role
 from evalhub.teams.secrets import save_secret
@@ -52,6 +53,7 @@ def objects(team, join):
         "member_id": join("viewer").pk,
         "invitation_id": Invitation.objects.get().pk,
         "token_id": ApiToken.objects.filter(member=admin).get().pk,
+        "webhook_id": add_webhook(admin, "chat", "http://127.0.0.1:9/", ["campaign_ended"]).pk,
         "secret_id": save_secret(admin, "KEY", "value", "https://example.com").pk,
     }
 

@@ -1,0 +1,17 @@
+from django.db import models
+
+from evalhub.db import JSONText
+from evalhub.teams.models import TeamOwned, User
+
+
+class Schedule(TeamOwned):
+    """When a series runs again."""
+
+    series = models.CharField(max_length=200)
+    timing = JSONText()  # Timing.dump()
+    set_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")  # It runs in their name.
+    next_at = models.DateTimeField(db_index=True)
+    problem = models.TextField(blank=True)  # Why it started nothing when it was last due.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "series"], name="one_schedule")]

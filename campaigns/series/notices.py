@@ -1,0 +1,46 @@
+"""What people are told of campaigns."""
+
+from typing import Any
+
+from django.dispatch import receiver
+
+from campaigns.engine.lifecycle import campaign_ended, campaign_paused
+from campaigns.engine.models import Campaign
+from campaigns.reports.comparison import compare_campaigns, label_of
+from campaigns.reports.figures import Figures
+from campaigns.reports.report import summary_of
+from campaigns.series.history import previous_of
+from evalhub.teams.models import Topic
+from evalhub.teams.notices import notify
+
+
+@receiver(campaign_paused)
+def tell_of_pause(campaign: Campaign, **details: Any) -> None:
+    text = f"{campaign.pause_reason} {campaign.trials_done:,} of {campaign.trials_total:,} trials are done."
+    notify(campaign.team, Topic.CAMPAIGN_PAUSED, f"{campaign} is paused", text, campaign.get_absolute_url())
+
+
+@receiver(campaign_ended)
+def tell_of_end(campaign: Campaign, **details: Any) -> None:
+    """Whoever imports, tries out or runs a branch has the result in front of them."""
+    if campaign.source == Campaign.Source.IMPORT or not (campaign.is_listed and campaign.is_in_history):
+        return
+    figures = Figures(list(campaign.tasks.values_list("tally", flat=True)))
+    subject = f"{campaign} {'has finished' if campaign.status == 'finished' else 'was cancelled'}"
+    text = f"{label_of(campaign)}: {summary_of(figures, campaign.k, has_ended=True)}"
+    notify(campaign.team, Topic.CAMPAIGN_ENDED, subject, text, campaign.get_absolute_url())
+    if campaign.status == Campaign.Status.FINISHED and campaign.source == Campaign.Source.RUN:
+        _tell_if_worse(campaign)
+
+
+def _tell_if_worse(campaign: Campaign) -> None:
+    base = previous_of(campaign)
+    if base and "worse" in (found := compare_campaigns(base, campaign)).verdict.values():
+        broke, flaky = len(found.changes["broke"]), len(found.changes["became_flaky"])
+        lines = [
+            f"{found.new.label} against {found.base.label} in #{base.pk}: {found.summary}",
+            f"Tasks that broke: {broke:,}. Tasks that became flaky: {flaky:,}.",
+            *found.caveats,
+        ]
+        path = f"{campaign.get_absolute_url()}compare/{base.pk}/"
+        notify(campaign.team, Topic.CAMPAIGN_WORSE, f"{campaign} got worse", "\n".join(lines), path)
