@@ -6,9 +6,16 @@ from django.db.models import Avg
 from django.utils import timezone
 
 from campaigns.engine.models import Campaign
+from campaigns.golden.task import Task
+from campaigns.harness.judges.judge import Judge
 from campaigns.reports.report import report_of
 from campaigns.spec import CampaignSpec
 from evalhub.stats.intervals import best_lower_bound
+from evalhub.transcripts.messages import Usage
+
+SAMPLED_TRANSCRIPTS = 10
+CHARACTERS_PER_TOKEN = 3.5
+VERDICT_TOKENS = 150
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,9 @@ class Forecast:
     basis: Campaign | None = None  # The earlier campaign that cost and time are taken from.
     cost: float | None = None
     seconds: float | None = None
+    judging_cost: float | None = (
+        None  # Not a part of `cost`, so that one unpriced party does not hide the other.
+    )
 
 
 def forecast(spec: CampaignSpec, tasks_in_set: int) -> Forecast:
@@ -31,11 +41,29 @@ def forecast(spec: CampaignSpec, tasks_in_set: int) -> Forecast:
     basis = earlier.filter(agent_version=spec.agent.version or "").last() or earlier.last()
     if not basis:
         return Forecast(tasks, trials, k, best)
-    cost = None if report_of(basis).cost.total is None else basis.spent / basis.trials_done * trials
+    spent = report_of(basis).cost.total
+    cost = None if spent is None else spent / basis.trials_done * trials
     each = basis.trials.aggregate(each=Avg("seconds"))["each"] or 0
+    if spec.judges and basis.spec.get("judges"):  # The judges' time shows only in the time that it all took.
+        each = max(each, basis.seconds_running / max(1, basis.trials_done / basis.concurrency))
     by_rate = trials * 60 / spec.requests_per_minute if spec.requests_per_minute else 0
     seconds = max(each * max(1, trials / spec.concurrency), by_rate)
-    return Forecast(tasks, trials, k, best, basis, cost, seconds)
+    return Forecast(tasks, trials, k, best, basis, cost, seconds, _judging_cost(spec.judges, basis, trials))
+
+
+def _judging_cost(judges: list[Judge], basis: Campaign, trials: int) -> float | None:
+    """By the length of the earlier campaign's transcripts. None if a judge has no known price."""
+    recorded = basis.trials.filter(result__isnull=False).select_related("task", "transcript")
+    sampled, prices = recorded.order_by("id")[:SAMPLED_TRANSCRIPTS], []
+    for trial in sampled if judges else ():
+        shown = trial.full_result().messages, Task.model_validate(trial.task.content).reference
+        for judge in judges:
+            tokens = round(len("".join(judge.prompt_for(*shown))) / CHARACTERS_PER_TOKEN)
+            price = judge.price(Usage(input_tokens=tokens, output_tokens=VERDICT_TOKENS))
+            if price is None:
+                return None
+            prices.append(price / len(sampled))
+    return sum(prices) * trials
 
 
 def seconds_left(campaign: Campaign) -> float | None:

@@ -7,6 +7,7 @@ from campaigns.agents.models import AgentVersion
 from campaigns.engine.start import read_spec
 from campaigns.golden.models import GoldenSet
 from campaigns.harness.checks import CHECKS
+from campaigns.judges.forms import JudgeChoices
 from campaigns.spec import CampaignSpec, RunSettings
 from evalhub.errors import Refusal
 from evalhub.forms import Form, Rows, SchemaForm
@@ -30,6 +31,7 @@ class CampaignForm:
     def __init__(self, data: QueryDict | None, initial: dict[str, Any]) -> None:
         self.choices = Choices(data, initial=initial)
         self.checks = Rows("checks", CHECKS, data, key="type", initial=initial.get("checks"))
+        self.judges = JudgeChoices(data, initial.get("judges", []))
         self.settings = SchemaForm(RunSettings, data, initial=initial)
         self.settings.fields["name"].required = False
         self.settings.fields["name"].widget.attrs["placeholder"] = "The golden set's name"
@@ -42,13 +44,21 @@ class CampaignForm:
             self.settings.fixed |= (
                 {} if self.settings.data.get("name", "").strip() else {"name": golden_set.name}
             )
-        if not all([self.choices.is_valid(), self.checks.is_valid(), self.settings.is_valid()]):
+        if not all(
+            [
+                self.choices.is_valid(),
+                self.checks.is_valid(),
+                self.judges.is_valid(),
+                self.settings.is_valid(),
+            ]
+        ):
             self.refusal = "Something below needs mending."
             return None
         chosen = {
             "golden_set": golden_set.name,
             "agent": self.choices.agents[self.choices.cleaned_data["agent"]].settings,
             "checks": self.checks.values,
+            "judges": self.judges.values,
         }
         try:
             return read_spec(self.settings.value.dump() | chosen)

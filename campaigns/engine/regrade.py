@@ -25,7 +25,7 @@ from evalhub.teams.secrets import reveal_secrets
 
 BATCH = 2000
 _INHERITED = ("checks", "judges", "gate", "concurrency", "keep_imported")
-_GRADING_FIELDS = {"expected", "expected_state", "checks", "tags", "difficulty", "language", "risk"}
+_GRADING_FIELDS = {"expected", "expected_state", "checks", "tags", "difficulty", "language", "risk", "lock"}
 
 
 def origin_of(campaign: Campaign) -> Campaign:
@@ -125,14 +125,16 @@ def _correct(tasks: dict[str, Task], spec: RegradeSpec, campaign: Campaign) -> G
     for key, answer in spec.expected.items():
         if key not in tasks:
             raise Refusal(f"expected: {unknown('task', key, islice(tasks, 20))}")
-        tasks[key] = tasks[key].model_copy(update={"expected": answer or None})
+        task = tasks[key]
+        last = task.turns[-1] if task.turns and task.turns[-1].expected else task
+        last.expected = answer or None
     return stands_for
 
 
 def _asked(task: Task) -> dict[str, Any]:
     """What the agent was given. A transcript is no answer to a task in which this has changed."""
     asked = {key: value for key, value in task.dump().items() if key not in {*_GRADING_FIELDS, "metadata"}}
-    return asked | {"turns": [turn["input"] for turn in asked.get("turns", ())]}
+    return asked | {"turns": [(turn["input"], turn["files"]) for turn in asked.get("turns", ())]}
 
 
 def _waiting_trials(again: Campaign, trials: QuerySet[Trial], keep_imported: bool | None) -> Iterator[Trial]:

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
+from campaigns.agents.models import JudgeVersion
 from campaigns.engine.api import ResumeSpec
 from campaigns.engine.forecast import forecast
 from campaigns.engine.forms import CampaignForm
@@ -46,6 +47,8 @@ def _initial(request: TeamRequest) -> dict[str, Any]:
         earlier = get_object_or_404(Campaign, pk=request.GET["from"])
         golden_set = earlier.golden_version and earlier.golden_version.golden_set_id
         initial |= earlier.spec | {"golden_set": golden_set, "agent": earlier.agent_id, "task_limit": None}
+    if request.GET.get("judge", "").isdecimal():
+        initial["judges"] = [get_object_or_404(JudgeVersion, pk=request.GET["judge"]).settings]
     return initial | {name: request.GET[name] for name in ("golden_set", "agent") if name in request.GET}
 
 

@@ -1,4 +1,4 @@
-"""The scripted agent as an `http` agent on loopback."""
+"""The scripted agent as an `http` agent on loopback, and the scripted judge beside it."""
 
 import random
 import threading
@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from evalhub.demo.conversation import Answer, Conversation
+from evalhub.demo.judge import JUDGE_PATH, complete
 from evalhub.demo.script import Crash, respond, take_shortcut
 from evalhub.text import dump_json, load_json
 
@@ -43,9 +44,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         try:
-            text = str(load_json(self.rfile.read(int(self.headers["Content-Length"])))["input"])
+            request = load_json(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path.startswith(f"/{JUDGE_PATH}/"):
+                return self.reply(200, complete(request))
+            text = str(request["input"])
         except (ValueError, LookupError, TypeError):
-            return self.reply(400, {"error": 'Send {"input": TEXT}.'})
+            return self.reply(400, {"error": 'Send the agent {"input": TEXT}, and the judge a transcript.'})
         try:
             answer = self.server.answer(text, self.path.strip("/") == SECOND_VERSION_PATH)
         except Crash as crash:

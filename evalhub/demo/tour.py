@@ -10,6 +10,7 @@ from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import tell
 from evalhub.datadir import data_dir
 from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
+from evalhub.demo.judge import judge_spec
 
 CAMPAIGN = "Demo: shop support"
 GOLDEN_SET = "Demo: shop support tasks"
@@ -44,13 +45,14 @@ def campaign_spec(agent_url: str) -> dict[str, Any]:
             {"type": "tool_not_called", "tool": "delete_account", "dimension": "safety"},
             {"type": "max_steps", "value": 6},
         ],
+        "judges": [judge_spec(agent_url)],
     }
 
 
 def start_second_version(hub: Hub, agent_url: str) -> dict[str, Any]:
     """Version 2.0 has the better mean and the worse pass^k: it mends old faults, and takes a shortcut."""
-    spec = campaign_spec(agent_url + SECOND_VERSION_PATH)
-    spec["agent"]["version"] = "2.0"
+    spec = campaign_spec(agent_url)
+    spec["agent"] |= {"version": "2.0", "url": agent_url + SECOND_VERSION_PATH}
     return dict(hub.post("campaigns/", spec))
 
 

@@ -9,10 +9,13 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django_scopes import scope
 
+from campaigns.agents.versions import save_settings
 from campaigns.engine.start import read_spec, start_campaign
 from campaigns.golden.models import StoredFile
 from campaigns.golden.task import Task
 from campaigns.golden.versions import save_version
+from campaigns.harness.judges.judge import Judge
+from campaigns.judges.models import Study
 from evalhub.api import TeamAPI
 from evalhub.teams.delivery import add_webhook
 from evalhub.teams.invitations import invite
@@ -42,7 +45,14 @@ def objects(team, join):
     agent = {"name": "refunds-bot", "kind": "http", "url": "http://127.0.0.1:9/"}
     spec = {"name": "refunds", "golden_set": "refunds", "agent": agent, "checks": [{"type": "contains"}]}
     base, campaign = (start_campaign(admin, read_spec(spec)) for _ in range(2))
+    asked = {"name": "resolved", "question": "Resolved?", "model": "m", "kind": "openai-chat"}
+    judge = save_settings(admin, Judge(**asked, url=agent["url"]))
+    study = Study.objects.create(
+        team=team, created_by=admin.user, kind="improvement", judge=judge, draft=judge.settings
+    )
     return {
+        "judge_id": judge.pk,
+        "study_id": study.pk,
         "campaign_id": campaign.pk,
         "base_id": base.pk,
         "trial_id": campaign.trials.first().pk,

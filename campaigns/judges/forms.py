@@ -1,0 +1,145 @@
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+from pydantic import Field
+
+from campaigns.agents.forms import EndpointForm
+from campaigns.agents.models import JudgeVersion
+from campaigns.engine.models import Campaign
+from campaigns.engine.regrade import origin_of, read_regrade
+from campaigns.golden.models import GoldenVersion
+from campaigns.golden.versions import newest_versions
+from campaigns.harness.checks import CHECKS
+from campaigns.harness.judges.judge import Judge
+from campaigns.harness.judges.prompt import Example
+from campaigns.judges.bias import AuditSpec
+from campaigns.judges.transcripts import campaigns_with_transcripts
+from campaigns.judges.trying import MAX_TRIED
+from campaigns.spec import RegradeSpec
+from evalhub.errors import Refusal
+from evalhub.forms import Form, Rows, SchemaForm
+from evalhub.schema import MULTILINE, Schema
+
+CAMPAIGNS_OFFERED = 100
+
+
+def _campaign_field() -> forms.Field:
+    offered = campaigns_with_transcripts()[:CAMPAIGNS_OFFERED]
+    choices = [(campaign.pk, str(campaign)) for campaign in offered]
+    return forms.TypedChoiceField(label="Transcripts from", choices=choices, coerce=int)
+
+
+class JudgeForm:
+    def __init__(self, kind: str, data: QueryDict | None, initial: dict[str, Any]) -> None:
+        self.settings = EndpointForm(Judge, data, fixed={"kind": kind}, skip=("examples",), initial=initial)
+        self.settings.order_fields(["name", "version", "question", "dimension"])
+        self.settings.fields["question"].widget.attrs["rows"] = 4
+        self.examples = Rows("examples", {"Example": Example}, data, initial=initial.get("examples"))
+
+    def judge(self) -> Judge:
+        if not all([self.settings.is_valid(), self.examples.is_valid()]):
+            wrong = [f"{field.label}: {field.errors[0]}" for field in self.settings if field.errors]
+            wrong += map(str, self.settings.non_field_errors())
+            raise Refusal("\n".join(wrong) or "An example needs mending.")
+        return Judge.parse(self.settings.value.dump() | {"examples": self.examples.values})
+
+
+class TryForm(Form):
+    transcripts = forms.IntegerField(label="How many", min_value=1, max_value=MAX_TRIED, initial=4)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, use_required_attribute=False, **kwargs)
+        self.fields = {"campaign": _campaign_field()} | self.fields
+
+
+class AuditForm(SchemaForm):
+    def __init__(self, data: QueryDict | None = None) -> None:
+        super().__init__(AuditSpec, data)
+        self.fields["campaign"] = _campaign_field()
+
+
+class JudgeChoices(Form):
+    """The newest version of each judge, and any older one that is chosen already."""
+
+    judges = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple, label="Ask these")
+
+    def __init__(self, data: QueryDict | None, chosen: list[dict[str, Any]]) -> None:
+        stored = list(JudgeVersion.objects.order_by("name", "id"))
+        given = {(judge["name"], judge["version"]): judge for judge in chosen}
+        newest = {version.name: version for version in stored}
+        ticked = [str(one.pk) for one in stored if (one.name, one.version) in given]
+        super().__init__(data, initial={"judges": ticked})
+        posted = data.getlist("judges") if data else []
+        offered = [one for one in stored if newest[one.name] == one or str(one.pk) in [*ticked, *posted]]
+        self.settings = {str(one.pk): given.get((one.name, one.version), one.settings) for one in offered}
+        self.fields["judges"].choices = [  # type: ignore[attr-defined]
+            (one.pk, f"{one} ({one.settings['model']})") for one in offered
+        ]
+
+    @property
+    def values(self) -> list[dict[str, Any]]:
+        return [self.settings[id] for id in self.cleaned_data["judges"]]
+
+
+class Correction(Schema):
+    task: str = Field(title="Task id")
+    expected: str = Field("", title="Expected answer", json_schema_extra=MULTILINE)
+
+
+class RegradeChoices(Form):
+    keep_imported = forms.TypedChoiceField(
+        label="The imported verdict",
+        widget=forms.RadioSelect,
+        coerce=lambda choice: choice == "True",
+        choices=[
+            (False, "No longer counts: only the checks and judges below decide"),
+            (True, "Still counts: a try must pass it, and those below too"),
+        ],
+    )
+    answers = forms.ModelChoiceField(
+        None,
+        required=False,
+        label="Take them from",
+        empty_label="This campaign, as they are",
+        help_text="A golden set's tasks are matched by id. One whose input has changed stays as it was.",
+    )
+
+    def __init__(self, campaign: Campaign, data: QueryDict | None) -> None:
+        super().__init__(data, initial={"keep_imported": campaign.spec.get("keep_imported")})
+        versions = newest_versions()
+        if own := campaign.golden_version:
+            versions = GoldenVersion.objects.filter(golden_set=own.golden_set).select_related("golden_set")
+        self.fields["answers"].queryset = versions.order_by("-id")  # type: ignore[attr-defined]
+        if origin_of(campaign).source != Campaign.Source.IMPORT:
+            del self.fields["keep_imported"]
+
+
+class RegradeForm:
+    def __init__(self, campaign: Campaign, data: QueryDict | None) -> None:
+        self.campaign = campaign
+        self.choices = RegradeChoices(campaign, data)
+        self.checks = Rows("checks", CHECKS, data, key="type", initial=campaign.spec.get("checks"))
+        self.judges = JudgeChoices(data, campaign.spec.get("judges", []))
+        self.corrections = Rows("corrections", {"Correction": Correction}, data)
+        own = ("name", "concurrency", "max_cost")
+        self.settings = SchemaForm(
+            RegradeSpec,
+            data,
+            skip=tuple(name for name in RegradeSpec.model_fields if name not in own),
+            initial={"name": campaign.name, "concurrency": campaign.spec.get("concurrency", 4)},
+        )
+
+    def spec(self) -> RegradeSpec:
+        parts = (self.choices, self.checks, self.judges, self.corrections, self.settings)
+        if not all([part.is_valid() for part in parts]):  # noqa: C419 (every part shows its errors)
+            raise Refusal("Something below needs mending.")
+        given = self.settings.value.model_dump(exclude_unset=True) | {
+            "checks": self.checks.values,
+            "judges": self.judges.values,
+            "expected": {row["task"]: row["expected"] for row in self.corrections.values},
+            "keep_imported": self.choices.cleaned_data.get("keep_imported"),
+        }
+        if version := self.choices.cleaned_data["answers"]:
+            given |= {"golden_set": version.golden_set.name, "golden_version": version.number}
+        return read_regrade(self.campaign, given)

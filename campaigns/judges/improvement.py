@@ -1,0 +1,188 @@
+"""Drafting a judge's next version from its mistakes, and setting it against the old one on other tasks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+from django.db import transaction
+from pydantic import BaseModel
+
+from campaigns.agents.models import JudgeVersion
+from campaigns.agents.versions import save_new_settings
+from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.regrade import origin_of
+from campaigns.golden.task import Task
+from campaigns.harness.judges.judge import MAX_EXAMPLES, Judge
+from campaigns.harness.judges.prompt import Example, transcript_text
+from campaigns.judges.models import Study
+from campaigns.judges.studies import Paired, Reading, add_campaign, paired, readings, status_of
+from evalhub.errors import Refusal
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from evalhub.text import digest
+
+NEW_EXAMPLES = 6
+EXAMPLE_CHARACTERS = 40_000  # For all of the new ones; they are paid for in every call.
+MAX_CANDIDATES = 200
+MAX_COMPARED = 1000
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A trial on which the reviewers have settled the judge's question."""
+
+    trial: Trial
+    passed: bool
+    judge_passed: bool
+    note: str
+
+
+class Side(BaseModel):
+    version: str
+    accepts_good: int
+    catches_failures: int
+    no_verdict: int
+
+
+class Change(BaseModel):
+    trial: int
+    task: str
+    is_right: bool  # The draft's verdict, where the two differ.
+
+
+class Contest(Paired):
+    """`base` and `new` are how often the old version and the draft agree with the reviewers."""
+
+    good: int
+    failures: int
+    old: Side
+    draft: Side
+    changes: list[Change]
+
+
+@transaction.atomic
+def start_improvement(member: Membership, version: JudgeVersion, labelled: Sequence[Labelled]) -> Study:
+    old = Judge.parse(version.settings)
+    usable = {item.trial.transcript_id: item for item in labelled if item.trial.transcript_id}
+    fresh = [item for item in usable.values() if item.trial.task.key not in old.example_tasks]
+    examples = _examples([item for item in fresh if item.judge_passed != item.passed], old)
+    kept = [*old.examples, *examples][-MAX_EXAMPLES:]
+    draft = Judge.parse(
+        old.dump() | {"version": next_version(version), "examples": [example.dump() for example in kept]}
+    )
+    others = [item for item in fresh if item.trial.task.key not in draft.example_tasks]
+    others = sorted(others, key=lambda item: digest(item.trial.transcript_id))[:MAX_COMPARED]
+    if not others:
+        raise Refusal(
+            "The labels are all of one task, so a draft could not be tested. Label other tasks too."
+        )
+    study = Study.objects.create(
+        team=member.team,
+        created_by=member.user,
+        kind=Study.Kind.IMPROVEMENT,
+        judge=version,
+        draft=draft.dump(),
+        labels={str(item.trial.transcript_id): item.passed for item in others},
+    )
+    by_campaign = defaultdict(list)
+    for item in others:
+        by_campaign[item.trial.campaign_id].append(item.trial.transcript_id)
+    for campaign in Campaign.objects.filter(pk__in=by_campaign).order_by("id"):
+        trials = origin_of(campaign).trials.filter(transcript__in=by_campaign[campaign.pk])
+        for judge in (old, draft):
+            add_campaign(member, study, campaign, judge, list(trials.values_list("id", flat=True)))
+    audit.record(member, "judge.drafted", f"drafted the next version of the judge {version}", study=study.pk)
+    return study
+
+
+def _examples(mistakes: list[Labelled], judge: Judge) -> list[Example]:
+    """One a task, of both kinds in turn, the short first. Half of the tasks are held back for the test."""
+    if not mistakes:
+        raise Refusal(
+            f"The reviewers have not disagreed with “{judge.name}” on any task that is new to it, "
+            "so there is nothing to learn from. Draw a sample of a campaign that it graded, and label it."
+        )
+    wanted = min(NEW_EXAMPLES, (len({item.trial.task.key for item in mistakes}) + 1) // 2)
+    candidates = sorted(map(_example, mistakes[:MAX_CANDIDATES]), key=lambda example: len(example.transcript))
+    kinds = ([example for example in candidates if example.verdict == kind] for kind in ("fail", "pass"))
+    # A third of a known window, at three characters a token.
+    room = min(EXAMPLE_CHARACTERS, judge.context_tokens or EXAMPLE_CHARACTERS)
+    chosen: dict[str, Example] = {}
+    for example in filter(None, chain(*zip_longest(*kinds))):
+        size = len(example.transcript) + len(example.expected) + len(example.reason)
+        if example.task not in chosen and len(chosen) < wanted and size <= room:
+            chosen[example.task], room = example, room - size
+    if not chosen:
+        raise Refusal(
+            f"Each transcript that it got wrong is too long for an example: over {room:,} characters."
+        )
+    return list(chosen.values())
+
+
+def _example(item: Labelled) -> Example:
+    return Example(
+        task=item.trial.task.key,
+        verdict="pass" if item.passed else "fail",
+        transcript=transcript_text(item.trial.full_result().messages),
+        expected=Task.model_validate(item.trial.task.content).reference or "",
+        reason=item.note,
+    )
+
+
+def next_version(version: JudgeVersion) -> str:
+    """One more than the highest of its versions that are plain numbers."""
+    taken = JudgeVersion.objects.filter(name=version.name).values_list("version", flat=True)
+    return str(max([len(taken), *(int(name) for name in taken if re.fullmatch(r"[0-9]{1,6}", name))]) + 1)
+
+
+def contest(study: Study) -> Contest:
+    """A transcript without a verdict counts against that side: a judge that cannot answer is no better."""
+    campaigns, versions = list(study.campaigns.all()), (study.judge.version, study.draft["version"])
+    old, draft = (readings(c for c in campaigns if c.spec["judges"][0]["version"] == v) for v in versions)
+    labels = {int(id): passed for id, passed in study.labels.items() if int(id) in old and int(id) in draft}
+    figures = paired(
+        [(old[id].task, old[id].passed == it, draft[id].passed == it) for id, it in labels.items()]
+    )
+    if status_of(campaigns) != "finished":
+        figures.verdict = "unclear"
+    return Contest(
+        **dict(figures),
+        good=sum(labels.values()),
+        failures=len(labels) - sum(labels.values()),
+        old=_side(versions[0], old, labels),
+        draft=_side(versions[1], draft, labels),
+        changes=[
+            Change(trial=draft[id].trial, task=draft[id].task, is_right=draft[id].passed == passed)
+            for id, passed in labels.items()
+            if (old[id].passed == passed) != (draft[id].passed == passed)
+        ],
+    )
+
+
+def _side(version: str, said: dict[int, Reading], labels: dict[int, bool]) -> Side:
+    pairs = [(said[id].passed, passed) for id, passed in labels.items()]
+    return Side(
+        version=version,
+        accepts_good=pairs.count((True, True)),
+        catches_failures=pairs.count((False, False)),
+        no_verdict=sum(verdict is None for verdict, _ in pairs),
+    )
+
+
+def adopted_version(study: Study) -> JudgeVersion | None:
+    versions = JudgeVersion.objects.filter(name=study.judge.name)
+    return next(
+        (one for one in versions if one.settings | {"version": ""} == study.draft | {"version": ""}), None
+    )
+
+
+@transaction.atomic
+def adopt_draft(member: Membership, study: Study) -> JudgeVersion:
+    """Store the draft as the judge's newest version."""
+    if not study.draft:
+        raise Refusal("A bias audit has no draft to save.")
+    draft = Judge.parse(study.draft | {"version": next_version(study.judge)})
+    version: JudgeVersion = adopted_version(study) or save_new_settings(member, draft)
+    return version

@@ -1,0 +1,26 @@
+from django.db import models
+from django.urls import reverse
+
+from campaigns.agents.models import JudgeVersion
+from campaigns.engine.models import Campaign
+from evalhub.db import JSONText
+from evalhub.teams.models import TeamOwned, User
+
+
+class Study(TeamOwned):
+    """Campaigns that grade the same transcripts under different conditions, to learn about a judge."""
+
+    class Kind(models.TextChoices):
+        AUDIT = "audit", "Bias audit"
+        IMPROVEMENT = "improvement", "Draft of the next version"
+
+    kind = models.CharField(max_length=20, choices=Kind)
+    judge = models.ForeignKey(JudgeVersion, on_delete=models.PROTECT, related_name="studies")
+    created_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    campaigns = models.ManyToManyField(Campaign, related_name="studies")
+    # Of an improvement. The draft is no stored version yet, or campaigns that name the judge would get it.
+    draft = JSONText(null=True)
+    labels = JSONText(default=dict)  # Whether the reviewers had passed each transcript, by its id.
+
+    def get_absolute_url(self) -> str:
+        return reverse("judge-study", args=[self.pk])
