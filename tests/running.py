@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import threading
 from dataclasses import dataclass
 
@@ -48,6 +49,12 @@ def status(code, body=None, **headers):
     return web.json_response(body or {}, status=code, headers=headers)
 
 
+def stream(*events):
+    """Server-sent events from pairs of a name and JSON data."""
+    text = "".join(f"event: {name}\ndata: {json.dumps(data)}\n\n" for name, data in events)
+    return web.Response(text=text, content_type="text/event-stream")
+
+
 def chat_reply(content="", usage=None, **message):
     """An OpenAI chat completion."""
     choice = {
@@ -80,10 +87,11 @@ def service():
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         return runner
 
-    runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+    service.in_loop = lambda work: asyncio.run_coroutine_threadsafe(work, loop).result()
+    runner = service.in_loop(start())
     service.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
     yield service
-    asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+    service.in_loop(runner.cleanup())
     loop.call_soon_threadsafe(loop.stop)
     thread.join()
     loop.close()

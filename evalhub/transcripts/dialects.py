@@ -15,7 +15,7 @@ def read_steps(steps: Any) -> list[Message]:
         raise ValueError("they are not a list of messages")
     try:
         return [Message.model_validate(said | {"files": []}) for step in steps for said in _messages(step)]
-    except (TypeError, AttributeError):
+    except (LookupError, TypeError, AttributeError):
         raise ValueError("a message has a field of an unexpected type") from None
 
 

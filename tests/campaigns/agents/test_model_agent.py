@@ -3,8 +3,13 @@ from anthropic.types import Message
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 from openai.types.chat import ChatCompletion
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
+from openai.types.responses import Response
+from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
+from evalhub.outbound.model import Model
+from evalhub.outbound.protocols import PROTOCOLS
+from evalhub.outbound.protocols.base import Prompt
 from tests.running import chat_reply, status
 
 TOOLS = [{"name": "look_up", "description": "Finds an order.", "result": {"status": "sent"}}]
@@ -151,3 +156,101 @@ def test_running_out_of_steps_is_an_error_with_its_transcript(run, service):
     service.script = lambda call: chat_reply(None, tool_calls=[broken])
     [trial] = run.trials(run(trials=1, agent=model(service, tools=TOOLS, max_steps=3))["id"])
     assert (trial["outcome"], trial["steps"], trial["messages"][2]["is_error"]) == ("error", 3, True)
+
+
+def response(*output, **changes):
+    usage = {
+        "input_tokens": 10,
+        "input_tokens_details": {"cached_tokens": 4, "cache_write_tokens": 0},
+        "output_tokens": 5,
+        "output_tokens_details": {"reasoning_tokens": 2},
+        "total_tokens": 15,
+    }
+    reply = {
+        "id": "r",
+        "object": "response",
+        "created_at": 1,
+        "model": "m",
+        "status": "completed",
+        "usage": usage,
+    }
+    reply |= {
+        "output": list(output),
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+    } | changes
+    Response.model_validate(reply)
+    return reply
+
+
+def said(text, phase="final_answer"):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {
+        "type": "message",
+        "id": "m",
+        "role": "assistant",
+        "status": "completed",
+        "phase": phase,
+        "content": content,
+    }
+
+
+def test_responses_runs_the_tool_loop_and_serves_as_a_judge(run, service):
+    summary = [{"type": "summary_text", "text": "Look first."}]
+    thought = {"type": "reasoning", "id": "rs", "summary": summary, "encrypted_content": "abc"}
+    call = {"type": "function_call", "id": "fc", "call_id": "c1", **CALL["function"]}
+    replies = [
+        response(thought, call),
+        response(said("One moment.", "commentary"), said("say 0")),
+        response(said('{"reason": "Fine.", "verdict": "pass"}')),
+    ]
+    service.script = lambda call: replies[call.number - 1]
+    settings = model(service, kind="openai-responses", max_tokens=50)
+    report = run(
+        trials=1,
+        agent=settings | {"system": "Be brief.", "tools": TOOLS},
+        checks=[{"type": "equals"}],
+        judges=[settings | {"name": "j", "question": "Good?"}],
+    )
+    for sent in service.calls:
+        assert as_the_sdk_reads(ResponseCreateParamsNonStreaming, sent.body) == sent.body
+        assert (sent.path, sent.body["store"]) == ("/v1/responses", False)
+    _, second, judged = (sent.body for sent in service.calls)
+    result = {"type": "function_call_output", "call_id": "c1", "output": '{"status": "sent"}'}
+    assert (second["instructions"], second["input"][1:]) == ("Be brief.", [thought, call, result])
+    assert judged["text"]["format"]["schema"]["required"] == ["reason", "verdict"]
+    [trial] = run.trials(report["id"])
+    assert (trial["outcome"], len(trial["scores"]), trial["usage"]["cached_tokens"]) == ("passed", 2, 8)
+
+
+def test_an_incomplete_response_is_no_answer_but_is_paid_for(run, service):
+    cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    service.script = lambda call: response(said("say 0"), **cut)
+    report = run(agent=model(service, kind="openai-responses", input_price=1e5, output_price=1e5))
+    assert (report["trials"]["error"], report["cost"]["total"]) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "url", "path"),
+    [
+        ("chat", "https://r.openai.azure.com/", "/openai/v1/chat/completions"),
+        ("responses", "https://r.openai.azure.com/openai/v1/", "/openai/v1/responses"),
+        (
+            "chat",
+            "https://r.openai.azure.com?api-version=1",
+            "/openai/deployments/d/chat/completions?api-version=1",
+        ),
+        ("responses", "https://r.openai.azure.com?api-version=1", "/openai/responses?api-version=1"),
+        (
+            "chat",
+            "https://gate.example/openai/deployments/e?api-version=1",
+            "/openai/deployments/e/chat/completions?api-version=1",
+        ),
+    ],
+)
+def test_azures_addresses_are_completed_and_take_the_key_in_their_own_header(kind, url, path):
+    azure = Model(kind=f"openai-{kind}", url=url, model="d", secret="K")
+    [ref] = azure.secret_refs()
+    assert PROTOCOLS[azure.kind].write(azure, Prompt([])).url == ref.origin + path
+    assert azure.headers_with({ref: "k"}) == {"api-key": "k"}
