@@ -12,6 +12,8 @@ x-evalhub: &evalhub
     EVALHUB_SECRET_KEY: ${EVALHUB_SECRET_KEY:?set it in .env, to a long random text}
     EVALHUB_PUBLIC_URL: ${EVALHUB_PUBLIC_URL:-http://localhost:8000}
     EVALHUB_ALLOWED_NETWORKS: ${EVALHUB_ALLOWED_NETWORKS:-}
+    HTTPS_PROXY: ${HTTPS_PROXY:-}
+    NO_PROXY: ${NO_PROXY:-}
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_healthy}
