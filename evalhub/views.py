@@ -1,6 +1,6 @@
 from django.db import DatabaseError, connection
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
@@ -11,7 +11,7 @@ def home(request: TeamRequest) -> HttpResponse:
     """Each person lands on their own work."""
     if request.member.can(Ability.VIEW):
         return redirect("campaigns")
-    return render(request, "nothing_to_review.html")
+    return redirect("review-start")
 
 
 def health(request: HttpRequest) -> HttpResponse:

@@ -22,7 +22,13 @@ from evalhub.text import storable
 from evalhub.transcripts.display import turns_of, whole_text
 
 # Each is the template campaigns/reports/_tab_KEY.html.
-TABS = {"slices": "Slices", "dimensions": "Six dimensions", "failures": "Why it fails", "history": "History"}
+TABS = {
+    "slices": "Slices",
+    "dimensions": "Six dimensions",
+    "failures": "Why it fails",
+    "review": "Review and judges",
+    "history": "History",
+}
 
 
 @requires(Ability.VIEW)

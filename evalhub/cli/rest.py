@@ -116,7 +116,7 @@ class Hub:
 
     def _json(self, response: requests.Response) -> Any:
         try:
-            return response.json()
+            return None if response.status_code == 204 else response.json()
         except ValueError:
             raise NoAccess(
                 f"{self.url} is not EvalHub: it answered “{shorten(response.text, 60)}”."

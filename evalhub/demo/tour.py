@@ -11,6 +11,7 @@ from evalhub.cli.terminal import tell
 from evalhub.datadir import data_dir
 from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
 from evalhub.demo.judge import judge_spec
+from evalhub.demo.reviewer import review_in_part
 
 CAMPAIGN = "Demo: shop support"
 GOLDEN_SET = "Demo: shop support tasks"
@@ -66,4 +67,5 @@ def load_tour(hub: Hub, agent_url: str) -> str:
         hub.upload("golden-sets/", TASKS, name=GOLDEN_SET)
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
         start_second_version(hub, agent_url)
+        review_in_part(hub, campaign["id"])
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 from campaigns.engine.models import Campaign
+from campaigns.reports.figures import Figures
 from evalhub.stats import sampling
 from evalhub.stats.correction import Corrected, correct
 from evalhub.stats.intervals import Estimate
@@ -19,7 +20,6 @@ class Row(NamedTuple):
     id: int
     trial_id: int
     task: str
-    fingerprint: str
     number: int
     stratum: str
     verdict: str
@@ -32,7 +32,7 @@ class Findings:
 
     def __init__(self, sample: Sample) -> None:
         self.sample, self.by = sample, cast(sampling.By, sample.by)
-        of_trial = ("trial_id", "trial__task__key", "trial__task__fingerprint", "trial__number")
+        of_trial = ("trial_id", "task__key", "trial__number")
         columns = ("id", *of_trial, "stratum", "verdict", "answers", "is_simulated")
         self.rows = [Row(*row) for row in sample.items.order_by("id").values_list(*columns)]
         self.settled = [row for row in self.rows if row.verdict in (Verdict.PASS, Verdict.FAIL)]
@@ -60,7 +60,7 @@ class Findings:
     def weights(self) -> dict[int, float]:
         """By item, averaging 1, so that pooled samples count by their labels. Empty while too few."""
         labels, population = self.labels(), self.sample.population
-        units = set((label.task, label.stratum) for label in labels) if self.by == "task" else labels
+        units = {(label.task, label.stratum) for label in labels} if self.by == "task" else labels
         if not sampling.has_enough(
             sampling.stratum_sizes(population, self.by), Counter(unit[1] for unit in units)
         ):
@@ -134,3 +134,13 @@ def corrected_figures(
             setattr(figures, name, found[name])
             figures.as_failed[name], figures.as_passed[name] = dict(low)[name], dict(high)[name]
     return figures
+
+
+def automatic_figures(campaign: Campaign, where: Mapping[str, str]) -> dict[str, Any]:
+    """What the corrected figures of this slice stand beside."""
+    tallies = [
+        tally
+        for facets, tally in campaign.tasks.values_list("facets", "tally")
+        if all(value in facets.get(facet, ()) for facet, value in where.items())
+    ]
+    return Figures(tallies).headline(campaign.k)

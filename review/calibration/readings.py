@@ -43,11 +43,11 @@ def judges_of(campaign: Campaign) -> list[dict[str, Any]]:
 def readings_of(campaign: Campaign, judge: str | None = None) -> list[Reading]:
     """For one of the campaign's judges, or else its overall outcome. Disputed tasks are left out."""
     samples = samples_of(campaign)
-    labelled = Item.objects.filter(sample__in=samples).exclude(verdict="").values("trial__task__key")
+    labelled = Item.objects.filter(sample__in=samples).exclude(verdict="").values("task__key")
     trials = campaign.trials.filter(task__key__in=labelled).exclude(outcome="")
     columns = ("task__key", "number", "id", "task__fingerprint", "outcome", "result")
     graded = {row[:2]: row[2:] for row in trials.values_list(*columns)}
-    disputes = Dispute.objects.filter(task__campaign_id=campaign.origin_id or campaign.pk)
+    disputes = Dispute.objects.filter(label__item__sample__in=samples)
     # By fingerprint, so that a task counts again where it was graded again as corrected.
     disputed = set(disputes.exclude(status="rejected").values_list("task__key", "task__fingerprint"))
     is_only = len(judges_of(campaign)) == 1

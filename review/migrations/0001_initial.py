@@ -27,6 +27,7 @@ class Migration(migrations.Migration):
                 ('answers', evalhub.db.JSONText(default=dict)),
                 ('is_ruled', models.BooleanField(default=False)),
                 ('is_simulated', models.BooleanField(default=False)),
+                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.campaigntask')),
                 ('trial', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='review_items', to='campaigns.trial')),
             ],
         ),

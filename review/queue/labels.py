@@ -99,7 +99,7 @@ def _add_label(member: Membership, sample: Sample, item: Item, spec: LabelSpec, 
     Dispute.objects.filter(label=earlier, status=Dispute.Status.OPEN).delete()
     label = Label.objects.create(team=member.team, item=item, reviewer=member.user, **columns)
     if label.task_is_wrong:
-        Dispute.objects.create(team=member.team, label=label, task_id=item.trial.task_id)
+        Dispute.objects.create(team=member.team, label=label, task_id=item.task_id)
     _conclude(sample, item)
     is_complete = not sample.items.filter(verdict="").exists()
     if is_complete != bool(sample.completed_at):

@@ -61,6 +61,8 @@ class Item(models.Model):
 
     sample = models.ForeignKey(Sample, on_delete=models.CASCADE, related_name="items")
     trial = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="review_items")
+    # As the campaign that it was drawn from has it: one graded again may have corrected what is expected.
+    task = models.ForeignKey(CampaignTask, on_delete=models.CASCADE, related_name="+")
     stratum = models.CharField(max_length=10, blank=True)  # It tells the outcome: never for reviewers.
     needed = models.PositiveSmallIntegerField(default=1)  # Reviewers, before it has a verdict.
     places = models.PositiveSmallIntegerField(default=1)  # Reviewers that it is offered to.

@@ -135,11 +135,18 @@ def draw_sample(member: Membership, campaign: Campaign, spec: SampleSpec) -> Sam
         created_by=member.user,
     )
     ids = {row[:2]: row[2] for row in origin.trials.values_list("task__key", "number", "id")}
-    items = []
+    task_ids, items = dict(campaign.tasks.values_list("key", "id")), []
     for task, number, stratum in drawn:
         needed = max(spec.reviewers, 2 if task in frame.high_risk else 1)
         items.append(
-            Item(sample=sample, trial_id=ids[task, number], stratum=stratum, needed=needed, places=needed)
+            Item(
+                sample=sample,
+                trial_id=ids[task, number],
+                task_id=task_ids[task],
+                stratum=stratum,
+                needed=needed,
+                places=needed,
+            )
         )
     single = [item for item in items if item.needed == 1]
     for item in random.Random(seed).sample(single, round(len(single) * SECOND_OPINIONS)):
@@ -207,7 +214,7 @@ def send_to_review(member: Membership, trial: Trial) -> Item:
     lock_sample(sample.pk)
     needed = 2 if _is_high_risk(trial.task.facets) else 1
     item, is_new = sample.items.get_or_create(
-        trial=recorded_trial(trial), defaults={"needed": needed, "places": needed}
+        trial=recorded_trial(trial), defaults={"task": trial.task, "needed": needed, "places": needed}
     )
     if is_new:
         Sample.objects.filter(pk=sample.pk).update(size=F("size") + 1, completed_at=None)

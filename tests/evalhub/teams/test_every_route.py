@@ -22,6 +22,8 @@ from evalhub.teams.invitations import invite
 from evalhub.teams.models import Ability, ApiToken, Invitation, Role
 from evalhub.teams.secrets import save_secret
 from evalhub.teams.tokens import issue_token
+from review.queue.labels import LabelSpec, submit_label
+from review.queue.models import Dispute, Sample
 from tests.conftest import browser_of
 
 PUBLIC = {
@@ -50,7 +52,13 @@ def objects(team, join):
     study = Study.objects.create(
         team=team, created_by=admin.user, kind="improvement", judge=judge, draft=judge.settings
     )
+    sample = Sample.objects.create(team=team, campaign=campaign, by="choice", created_by=admin.user)
+    item = sample.items.create(trial=campaign.trials.first(), task=campaign.tasks.first())
+    submit_label(admin, item, LabelSpec(verdict="unsure", task_is_wrong=True))
     return {
+        "sample_id": sample.pk,
+        "item_id": item.pk,
+        "dispute_id": Dispute.objects.get().pk,
         "judge_id": judge.pk,
         "study_id": study.pk,
         "campaign_id": campaign.pk,

@@ -1,0 +1,58 @@
+"""Corrected figures and a judge's standing, for someone with no training in statistics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evalhub.text import counted
+from evalhub.wording import percent, span
+from review.calibration.corrected import CorrectedFigures
+from review.calibration.standing import Assessment
+
+
+def corrected_sentence(figures: CorrectedFigures, automatic: Mapping[str, Any], k: int) -> str | None:
+    if not figures.mean:
+        return None
+    tries = counted(figures.labels, "try", "tries")
+    so_far = " so far" if figures.is_provisional else ""
+    if figures.is_simulated:
+        read = f"A random sample of {tries} has labels{so_far}, simulated ones among them."
+    else:
+        read = f"People have checked {tries}{so_far}, drawn at random."
+    found = f"the agent passes about {percent(figures.mean['value'])} of tries"
+    if automatic["mean"]:
+        said = percent(automatic["mean"]["value"])
+        found += (
+            ", as graded automatically" if said == percent(figures.mean["value"]) else f" (graded: {said})"
+        )
+    if figures.pass_hat and k > 1:
+        found += f", and about {percent(figures.pass_hat['value'])} of tasks pass {k} tries in a row"
+        found += f" (graded: {percent(automatic['pass_hat']['value'])})" if automatic["pass_hat"] else ""
+    return f"{read} Going by those, {found}."
+
+
+def standing_sentence(assessment: Assessment) -> str:
+    rates, bar = assessment.rates, percent(assessment.policy.bar)
+    if assessment.standing == "trusted":
+        return f"It agrees with reviewers on at least {bar} of good work and of failures alike."
+    if assessment.standing == "not_trusted":
+        faults = [
+            f"{words} only {percent(rate['value'])} of {what} (likely {span(rate)})"
+            for words, what, rate in [
+                ("accepts", "good work", rates["accepts_good"]),
+                ("catches", "failures", rates["catches_failures"]),
+            ]
+            if rate and rate["high"] < assessment.policy.bar
+        ]
+        return f"It {' and '.join(faults) or 'disagrees with reviewers too often'}. The team asks for {bar}."
+    if assessment.has_lapsed:
+        days = counted(assessment.policy.days, "day")
+        return f"Its trust has lapsed: the labels are over {days} old. Draw a new sample."
+    if not assessment.readings:
+        return "Nobody has checked it yet. Draw a random sample for reviewers to label."
+    if assessment.is_provisional:
+        return "A sample is still being labelled, and only a completed one can earn or lose trust."
+    if assessment.short_of == ["failures"]:
+        return "Reviewers have met too few failures to tell whether it catches them: a good agent leaves few."
+    if assessment.short_of == ["passes"]:
+        return "Reviewers have met too little good work to tell whether it accepts it."
+    return f"More labels are needed, of good work and of failures, to show that it reaches {bar} on both."

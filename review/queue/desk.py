@@ -1,0 +1,124 @@
+"""The pages that a reviewer sees. None may show, or be ordered by, anyone else's verdict."""
+
+from typing import Any
+
+from django.db.models import Min
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django_htmx.http import push_url, trigger_client_event
+
+from campaigns.golden.task import Task
+from evalhub.errors import Refusal
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.transcripts.display import turns_of, whole_text
+from evalhub.transcripts.messages import Message
+from review.queue.claims import claim_item, demand_assigned, free_items, progress_of, samples_for, skip_item
+from review.queue.forms import read_label, wording_of
+from review.queue.labels import submit_label
+from review.queue.models import FailureType, Item, Label, Sample
+
+DIGITS = "123456789"
+
+
+def load_item(item_id: int) -> Item:
+    items = Item.objects.select_related("sample__campaign", "task", "trial__transcript")
+    return get_object_or_404(items.defer("sample__population", "trial__result"), pk=item_id)
+
+
+def task_of(item: Item) -> Task:
+    return Task.model_validate(item.task.content)
+
+
+def _messages(item: Item) -> list[Message]:
+    transcript = item.trial.transcript
+    return [Message.model_validate(message) for message in transcript.messages] if transcript else []
+
+
+def reading_context(item: Item, own: Label | None) -> dict[str, Any]:
+    """The conversation, the task and the label form, filled in from `own`."""
+    task, messages, keys = task_of(item), _messages(item), iter(DIGITS)
+    return {
+        "item_id": item.pk,
+        "task": {"id": task.id, "text": task.text, "expected": task.reference},
+        "wording": {
+            name: getattr(own, f"better_{name}", "") or text for name, text in wording_of(task).items()
+        },
+        "turns": turns_of(messages),
+        "has_tools": any(message.role == "tool" or message.tool_calls for message in messages),
+        "ends_silent": bool(messages) and not any(m.role == "assistant" for m in messages),
+        "text_url": reverse("review-item", args=[item.pk]),
+        "instructions": item.sample.instructions,
+        "questions": [(next(keys, ""), *question) for question in item.sample.questions.items()],
+        "failure_types": [(next(keys, ""), *choice) for choice in FailureType.choices],
+        "own": own,
+    }
+
+
+def _progress_context(request: TeamRequest, sample: Sample, own: Label | None) -> dict[str, Any]:
+    labelled = Label.objects.filter(item__sample=sample, reviewer=request.user, is_ruling=False)
+    firsts: Any = labelled.values("item").annotate(first=Min("id")).order_by("-first")
+    earlier = firsts.filter(first__lt=firsts.get(item=own.item_id)["first"]) if own else firsts
+    return {
+        "sample_id": sample.pk,
+        "title": sample.campaign.name,
+        "progress": progress_of([sample])[sample.pk],
+        "labelled": firsts.count(),
+        "previous_id": earlier.values_list("item", flat=True).first(),
+    }
+
+
+def _show(request: TeamRequest, item: Item, refusal: str = "") -> HttpResponse:
+    own = item.labels.filter(reviewer=request.user, is_ruling=False).order_by("id").last()
+    context = reading_context(item, own) | _progress_context(request, item.sample, own)
+    context["was_skipped"] = item.reservations.filter(member=request.member, was_skipped=True).exists()
+    context |= {"refusal": refusal, "is_extra": not own and item.votes >= item.needed}
+    return render(request, "review/queue/item.html", context)
+
+
+def _show_next(request: TeamRequest, sample: Sample) -> HttpResponse:
+    """With htmx the answer to a label is the next item itself, so that it takes one round trip."""
+    item = claim_item(request.member, sample)
+    if not item:
+        page = render(request, "review/queue/done.html", _progress_context(request, sample, None))
+        return push_url(page, reverse("review-next", args=[sample.pk]))
+    address = reverse("review-item", args=[item.pk])
+    return push_url(_show(request, load_item(item.pk)), address) if request.htmx else redirect(address)
+
+
+@requires(Ability.REVIEW)
+def start(request: TeamRequest) -> HttpResponse:
+    """Where a reviewer lands: the oldest sample with something for them, random ones first."""
+    waiting = free_items(request.member).filter(sample__in=samples_for(request.member))
+    samples = Sample.objects.filter(pk__in=waiting.values("sample")).defer("population").order_by("id")
+    sample = samples.exclude(by=Sample.By.CHOICE).first() or samples.first()
+    return redirect("review-next", sample.pk) if sample else redirect("review")
+
+
+@requires(Ability.REVIEW)
+def next_item(request: TeamRequest, sample_id: int) -> HttpResponse:
+    return _show_next(request, get_object_or_404(Sample.objects.defer("population"), pk=sample_id))
+
+
+@requires(Ability.REVIEW)
+def item_page(request: TeamRequest, item_id: int) -> HttpResponse:
+    item = load_item(item_id)
+    if not request.member.can(Ability.EDIT):
+        demand_assigned(request.member, item.sample)
+    if "part" in request.GET:
+        try:
+            text = whole_text(_messages(item), request.GET["part"])
+        except (LookupError, ValueError):
+            raise Http404 from None
+        return render(request, "parts/whole_text.html", {"text": text})
+    if request.method != "POST":
+        return _show(request, item)
+    if request.POST.get("answer") == "skip":
+        skip_item(request.member, item)
+        return _show_next(request, item.sample)
+    try:
+        submit_label(request.member, item, read_label(request.POST, task_of(item)))
+    except Refusal as refusal:
+        return _show(request, item, str(refusal))
+    return trigger_client_event(_show_next(request, item.sample), "labelled", {"item": item.pk})

@@ -1,0 +1,63 @@
+"""Labels as records, for the API and for files."""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from pydantic import BaseModel
+
+from campaigns.engine.models import Campaign
+from review.queue.models import Label
+
+
+class LabelRecord(BaseModel):
+    id: int
+    sample: int
+    random: bool
+    item: int
+    task: str
+    trial: int
+    reviewer: str
+    verdict: str
+    failed: list[str] | None
+    failure_type: str
+    note: str
+    task_is_wrong: bool
+    better_input: str
+    better_expected: str
+    ruling: bool
+    superseded: bool
+    simulated: bool
+    item_verdict: str
+    created_at: str
+
+
+def labels_of(campaign: Campaign) -> QuerySet[Label]:
+    """All of them, also those that a later one replaced."""
+    later = Label.objects.filter(
+        item=OuterRef("item"), is_ruling=OuterRef("is_ruling"), id__gt=OuterRef("id")
+    )
+    labels = Label.objects.filter(item__sample__campaign_id=campaign.origin_id or campaign.pk)
+    return (
+        labels.select_related("reviewer", "item__sample", "item__trial", "item__task")
+        .defer("item__sample__population", "item__trial__result", "item__task__content")
+        .annotate(superseded=Exists(later.filter(Q(is_ruling=True) | Q(reviewer=OuterRef("reviewer")))))
+        .order_by("id")
+    )
+
+
+def label_record(label: Label) -> dict[str, object]:
+    item = label.item
+    same = {name: value for name, value in vars(label).items() if name in LabelRecord.model_fields}
+    return LabelRecord.model_validate(
+        same
+        | {
+            "sample": item.sample_id,
+            "random": item.sample.is_random,
+            "item": item.pk,
+            "task": item.task.key,
+            "trial": item.trial.number,
+            "reviewer": label.reviewer.email,
+            "ruling": label.is_ruling,
+            "simulated": label.is_simulated,
+            "item_verdict": item.verdict,
+            "created_at": label.created_at.isoformat(),
+        }
+    ).model_dump()

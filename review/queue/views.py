@@ -1,0 +1,180 @@
+"""Drawing and following samples, and settling what reviewers leave open."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django.views.decorators.http import require_POST
+
+from campaigns.engine.models import Campaign, Trial
+from campaigns.golden.task import Task
+from evalhub.errors import Refusal
+from evalhub.files.writing import table_format, write_table
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from review.queue.claims import free_items, progress_of, samples_for
+from review.queue.desk import load_item, reading_context, task_of
+from review.queue.disputes import accept_dispute, golden_task, open_disputes, reject_dispute
+from review.queue.export import label_record, labels_of
+from review.queue.forms import BriefForm, TimeForm, read_label, typed, wording_of
+from review.queue.labels import current_labels, settle_item, unsettled
+from review.queue.models import Dispute, Label, Sample
+from review.queue.planning import plan_sample
+from review.queue.samples import (
+    SampleSpec,
+    brief_reviewers,
+    draw_sample,
+    frame_of,
+    recorded_trial,
+    send_to_review,
+    withdraw_sample,
+)
+
+
+@requires(Ability.BELONG)
+def overview(request: TeamRequest) -> HttpResponse:
+    member = request.member
+    own = samples_for(member) if member.can(Ability.REVIEW) else Sample.objects.none()
+    samples = Sample.objects.defer("population") if member.can(Ability.VIEW) else own
+    page = Paginator(samples.select_related("campaign").order_by("-id"), 25).get_page(request.GET.get("page"))
+    free = free_items(member).filter(sample__in=own).values_list("sample").annotate(count=Count("id"))
+    waiting, progress = dict(free), progress_of(list(page))
+    simulated = Label.objects.filter(is_simulated=True, item__sample__in=list(page))
+    context = {
+        "page": page,
+        "rows": [{"sample": s, "waiting": waiting.get(s.pk, 0), **progress[s.pk]} for s in page],
+        "waiting": sum(waiting.values()),
+        "simulated": set(simulated.values_list("item__sample", flat=True).distinct()),
+    }
+    if member.can(Ability.EDIT):
+        context["to_settle"] = unsettled().count() + open_disputes().count()
+    return render(request, "review/queue/overview.html", context)
+
+
+@requires(Ability.EDIT)
+def new_sample(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaign = get_object_or_404(Campaign, pk=campaign_id)
+    posted = request.POST or None
+    time, brief = TimeForm(campaign, posted), BriefForm(posted)
+    asked = {"minutes": time["minutes"].initial, "slice": {}, "reviewers": 1, "size": None}
+    context: dict[str, Any] = {"campaign": campaign, "time": time, "brief": brief}
+    if not posted or time.is_valid():
+        asked |= time.cleaned_data if posted else {}
+        try:
+            frame = frame_of(campaign, asked["slice"])
+            plan = plan_sample(campaign, frame, asked["minutes"], asked["reviewers"], asked["size"])
+            # While the time is being changed, the recommendation is chosen afresh.
+            by = None if request.htmx else request.POST.get("by")
+            chosen = next((option for option in plan.options if option.by == by), plan.recommended)
+            context |= {"plan": plan, "chosen": chosen}
+            if posted and not request.htmx and brief.is_valid():
+                spec = {"by": chosen.by, "size": chosen.size, "where": asked["slice"], **brief.cleaned_data}
+                spec["reviewers"] = asked["reviewers"]
+                return redirect(draw_sample(request.member, campaign, SampleSpec.parse(spec)))
+        except Refusal as refusal:
+            context["refusal"] = str(refusal)
+    return render(request, "review/queue/new_sample.html", context)
+
+
+@requires(Ability.EDIT)
+def edit_sample(request: TeamRequest, sample_id: int) -> HttpResponse:
+    sample = get_object_or_404(Sample, pk=sample_id)
+    if "withdraw" in request.POST:
+        withdraw_sample(request.member, sample)
+        return redirect("review")
+    assignees = list(sample.assignees.values_list("user__email", flat=True))
+    form = BriefForm(
+        request.POST or None, initial={"instructions": sample.instructions, "assignees": assignees}
+    )
+    if form.is_valid():
+        with form.showing_refusals():
+            given = form.cleaned_data
+            brief_reviewers(request.member, sample, given["instructions"], given["assignees"])
+            return redirect(sample)
+    has_labels = Label.objects.filter(item__sample=sample).exists()
+    context = {"sample": sample, "form": form, "has_labels": has_labels}
+    return render(request, "review/queue/edit_sample.html", context)
+
+
+@requires(Ability.EDIT)
+def settle_list(request: TeamRequest) -> HttpResponse:
+    items = unsettled().select_related("sample__campaign", "trial", "task").defer("sample__population")
+    page = Paginator(items.order_by("id"), 25).get_page(request.GET.get("page"))
+    labels = current_labels(Label.objects.filter(item__in=list(page)).select_related("reviewer"))
+    context = {
+        "page": page,
+        "rows": [(item, task_of(item), [one for one in labels if one.item_id == item.pk]) for item in page],
+        "disputes": open_disputes().select_related("label__reviewer", "task__campaign")[:100],
+    }
+    return render(request, "review/queue/settle_list.html", context)
+
+
+@requires(Ability.EDIT)
+def settle(request: TeamRequest, item_id: int) -> HttpResponse:
+    """The editor sees the reviewers' labels, but not the automatic verdict that they are a check on."""
+    item, refusal = load_item(item_id), ""
+    if request.method == "POST":
+        try:
+            settle_item(request.member, item, read_label(request.POST, task_of(item)))
+        except Refusal as cause:
+            refusal = str(cause)
+        else:
+            following = unsettled().order_by("id").first()
+            return redirect("settle-item", following.pk) if following else redirect("settle")
+    labels = current_labels(item.labels.select_related("reviewer"))
+    context = reading_context(item, next((label for label in labels if label.is_ruling), None))
+    context |= {"labels": labels, "refusal": refusal, "left": unsettled().count(), "is_settling": True}
+    return render(request, "review/queue/settle.html", context)
+
+
+@requires(Ability.EDIT)
+def dispute_page(request: TeamRequest, dispute_id: int) -> HttpResponse:
+    dispute = get_object_or_404(Dispute, pk=dispute_id)
+    row = golden_task(dispute)
+    now = wording_of(Task.model_validate(row.content if row else dispute.task.content))
+    better = {name: getattr(dispute.label, f"better_{name}") or text for name, text in now.items()}
+    context: dict[str, Any] = {"dispute": dispute, "row": row, "now": now, "better": better}
+    if request.method == "POST":
+        better |= {name: typed(request.POST[name]) for name in now if name in request.POST}
+        try:
+            if "accept" not in request.POST:
+                reject_dispute(request.member, dispute)
+            else:
+                changes = {name: text for name, text in better.items() if text != typed(now[name])}
+                if version := accept_dispute(request.member, dispute, changes):
+                    messages.success(request, f"The task is corrected in {version}.")
+            return redirect("settle")
+        except Refusal as refusal:
+            context["refusal"] = str(refusal)
+    return render(request, "review/queue/dispute.html", context)
+
+
+@requires(Ability.VIEW)
+def trial_panel(request: TeamRequest, trial_id: int) -> HttpResponse:
+    trial = get_object_or_404(Trial, pk=trial_id)
+    items = list(recorded_trial(trial).review_items.all())
+    labels = current_labels(Label.objects.filter(item__in=items).select_related("reviewer"))
+    context = {"trial": trial, "items": items, "labels": labels}
+    return render(request, "review/queue/_trial_panel.html", context)
+
+
+@requires(Ability.VIEW)
+@require_POST
+def send_trial(request: TeamRequest, trial_id: int) -> HttpResponse:
+    send_to_review(request.member, get_object_or_404(Trial, pk=trial_id))
+    return redirect("trial", trial_id)
+
+
+@requires(Ability.VIEW)
+def export(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaign = get_object_or_404(Campaign, pk=campaign_id)
+    format = request.GET.get("format", "csv")
+    content = write_table(map(label_record, labels_of(campaign)), format)
+    filename = f"{slugify(campaign.name)}-{campaign.pk}-labels.{format}"
+    headers = {"Content-Disposition": content_disposition_header(True, filename)}
+    return HttpResponse(content, content_type=table_format(format).content_type, headers=headers)
