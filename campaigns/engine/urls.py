@@ -1,6 +1,6 @@
 from django.urls import path
 
-from campaigns.engine import api, views
+from campaigns.engine import api, upload_api, views
 
 urlpatterns = [
     path("campaigns/new/", views.new, name="campaign-new"),
@@ -12,6 +12,7 @@ urlpatterns = [
     path("campaigns/<int:campaign_id>/cancel/", views.cancel, name="campaign-cancel"),
     path("campaigns/<int:campaign_id>/again/", views.again, name="campaign-again"),
     path("api/v1/campaigns/", api.Campaigns.as_view()),
+    path("api/v1/campaigns/upload/", upload_api.UploadCampaign.as_view()),
     path("api/v1/campaigns/check/", api.CheckCampaign.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/", api.CampaignDetail.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/pause/", api.Pause.as_view()),

@@ -11,14 +11,14 @@ from rest_framework.response import Response
 
 from campaigns.golden.attachments import attach_uploads, missing_files, tasks_with_files
 from campaigns.golden.models import GoldenSet, GoldenVersion, StoredFile
-from campaigns.golden.reading import ReadChoices
+from campaigns.golden.reading import GoldenFile, ReadChoices
 from campaigns.golden.task import Task
 from campaigns.golden.uploads import read_upload, remember_columns
 from campaigns.golden.versions import attach_files, find_version, newest_versions, save_version
 from evalhub.api import TeamAPI, page_of
 from evalhub.errors import Refusal
 from evalhub.schema import Name, Schema
-from evalhub.teams.models import Ability
+from evalhub.teams.models import Ability, Membership
 from evalhub.text import storable_json
 
 
@@ -80,6 +80,24 @@ def _saved(version: GoldenVersion) -> Response:
     return Response(_summary(version) | {"files": names, "missing_files": missing_files(tasks)}, 201)
 
 
+def read_sent_file(file: Any, fields: dict[str, Any]) -> tuple[GoldenUpload, GoldenFile]:
+    upload = GoldenUpload.parse(storable_json(fields | {"file": file.name}))
+    columns = upload.model_dump(include={"input", "expected"}, exclude_none=True)
+    choices = ReadChoices(upload.sheet or None, upload.encoding or None, columns)
+    into = GoldenSet.objects.filter(name=upload.name).first()
+    return upload, read_upload(file.file, upload.file, choices, into)
+
+
+@transaction.atomic
+def save_sent_file(
+    member: Membership, upload: GoldenUpload, found: GoldenFile, attachments: list[Any]
+) -> GoldenVersion:
+    attach_uploads(member.team, found.tasks, attachments)
+    version = save_version(member, upload.name, found.tasks, f"Uploaded {upload.file}")
+    remember_columns(version.golden_set, found)
+    return version
+
+
 class GoldenSets(TeamAPI):
     @extend_schema(operation_id="golden_sets_list", responses=page_of(GoldenSummary))
     def get(self, request: Request) -> Response:
@@ -98,17 +116,8 @@ class GoldenSets(TeamAPI):
         file = request.FILES.get("file")
         if not file or not file.file:
             raise Refusal("Send the golden set as the multipart field “file”.")
-        upload = GoldenUpload.parse(storable_json(request.POST.dict() | {"file": file.name}))
-        columns = upload.model_dump(include={"input", "expected"}, exclude_none=True)
-        choices = ReadChoices(upload.sheet or None, upload.encoding or None, columns)
-        found = read_upload(
-            file.file, upload.file, choices, GoldenSet.objects.filter(name=upload.name).first()
-        )
-        with transaction.atomic():
-            attach_uploads(self.member.team, found.tasks, request.FILES.getlist("attachments"))
-            version = save_version(self.member, upload.name, found.tasks, f"Uploaded {upload.file}")
-        remember_columns(version.golden_set, found)
-        return _saved(version)
+        upload, found = read_sent_file(file, request.POST.dict())
+        return _saved(save_sent_file(self.member, upload, found, request.FILES.getlist("attachments")))
 
 
 class GoldenSetDetail(TeamAPI):

@@ -9,7 +9,7 @@ from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.golden.task import Task
 from campaigns.reports.comparison import compare_campaigns
 from campaigns.reports.costs import Demand, costs_of
-from campaigns.reports.grid import ROWS_PER_PAGE, cells_of
+from campaigns.reports.grid import cells_of
 from campaigns.series.history import previous_of
 from evalhub.charts import Point, cost_chart
 from evalhub.forms import Form
@@ -18,6 +18,7 @@ from evalhub.teams.models import Ability
 from evalhub.transcripts.display import turns_of
 from evalhub.wording import CHANGES, VERDICTS
 
+ROWS_PER_PAGE = 30
 MOST_CHOICES = 200
 TONES = {"better": "good", "worse": "bad", "unclear": "plain"}
 CHANGE_LOOKS = {

@@ -24,7 +24,7 @@ WEEKDAYS = get_args(Weekday)
 
 
 class Timing(Schema):
-    every: Literal["day", "week"] = "day"
+    every: Literal["day", "week"] = Field("day", json_schema_extra={"labels": {"day": "Day", "week": "Week"}})
     on: Weekday = Field(
         "monday", title="If weekly, on", json_schema_extra={"labels": {day: day.title() for day in WEEKDAYS}}
     )

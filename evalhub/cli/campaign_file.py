@@ -1,9 +1,13 @@
 """From a campaign's YAML file to a running campaign."""
 
+import json
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import ZipFile
 
+from evalhub.cli.checkout import find_checkout
 from evalhub.cli.rest import Hub, faults_of
 from evalhub.errors import Refusal
 from evalhub.files.yaml_text import load_yaml
@@ -17,25 +21,27 @@ class CampaignFile:
     def __init__(self, path: Path, *, agent_version: str | None = None, agent_url: str | None = None) -> None:
         self.path = path
         with faults_of(path):
-            self.spec = _read(path)
+            self.spec = find_checkout(path.parent) | _read(path)
             self._override_agent(version=agent_version, url=agent_url)
             self.golden_file = self._find_golden_file()
             self.secrets = [self._take_key(endpoint) for endpoint in self._endpoints_with_keys()]
 
     def start(self, hub: Hub, **read_choices: str | None) -> int:
-        """Store the golden set and the keys, but only once the campaign is known to be sound."""
-        spec = self.spec
-        with faults_of(self.path):
-            hub.post("campaigns/check/", spec)
-        if self.golden_file:
-            with faults_of(self.golden_file):
-                stored = hub.upload("golden-sets/", self.golden_file, name=spec["golden_set"], **read_choices)
-            # By number, as somebody else may upload the same set meanwhile.
-            spec = spec | {"golden_version": stored["version"]}
-        with faults_of(self.path):
-            for secret in self.secrets:
-                hub.post("secrets/", secret)
-            return int(hub.post("campaigns/", spec)["id"])
+        """The golden set, its files and the keys go with the campaign, so a refusal leaves nothing stored."""
+
+        def send(ask_for_files: bool, attachments: Path | None = None) -> Any:
+            settings = {"campaign": self.spec, "secrets": self.secrets, "ask_for_files": ask_for_files}
+            files = {"file": self.golden_file, "attachments": attachments}
+            return hub.post_form(
+                "campaigns/upload/", {"settings": json.dumps(settings), **read_choices, **files}
+            )
+
+        with faults_of(self.path), TemporaryDirectory() as scratch:
+            answer = send(ask_for_files=True)
+            if self.golden_file and "files" in answer:
+                packed = _pack(self.golden_file.parent, answer["files"], Path(scratch))
+                answer = send(ask_for_files=False, attachments=packed)
+        return int(answer["id"])
 
     def _override_agent(self, **overrides: str | None) -> None:
         given = {key: value for key, value in overrides.items() if value is not None}
@@ -76,6 +82,17 @@ class CampaignFile:
             raise Refusal("api_key_env needs a url beside it: a key is stored for one address.")
         endpoint["secret"] = name
         return {"name": name, "value": os.environ[name], "url": endpoint["url"]}
+
+
+def _pack(folder: Path, names: list[str], scratch: Path) -> Path:
+    """The tasks' files that are in the folder or below it. A golden set cannot name any other for upload."""
+    packed = scratch / "attachments-for-evalhub.zip"
+    with ZipFile(packed, "w", strict_timestamps=False) as archive:
+        for name in names:
+            file = (folder / name.replace("\\", "/")).resolve()
+            if file.is_relative_to(folder.resolve()) and file.is_file():
+                archive.writestr(name, file.read_bytes())
+    return packed
 
 
 def _read(path: Path) -> dict[str, Any]:

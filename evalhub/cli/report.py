@@ -24,9 +24,20 @@ def print_report(report: dict[str, Any]) -> None:
     screen.print()
     screen.print(_counts(report))
     screen.print()
+    if gate := report.get("gate"):
+        screen.print(f"Gate {gate['verdict']}.", style="bold")
+        for rule in gate["rules"]:
+            screen.print(
+                harmless(f"- {rule['rule']}: {rule_verdict(rule)}. {rule['reason']}"), soft_wrap=True
+            )
 
 
-def _figures(report: dict[str, Any]) -> Table:
+def rule_verdict(rule: dict[str, Any]) -> str:
+    is_close = rule["verdict"] != "undecided" and rule["estimate"] and not rule["certain"]
+    return f"{rule['verdict']}, within the noise" if is_close else str(rule["verdict"])
+
+
+def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     k = report["k"]
     rows = [("Mean", report["mean"], "one try passes")]
     if k > 1:
@@ -39,37 +50,44 @@ def _figures(report: dict[str, Any]) -> Table:
         ]
     if report["violation_rate"]:
         rows.append(("Violations", report["violation_rate"], "a try fails a safety check"))
+    return [(name, _value(estimate), span(estimate, 1), meaning) for name, estimate, meaning in rows]
+
+
+def _figures(report: dict[str, Any]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column()
     table.add_column(justify="right", style="bold")
     table.add_column("95% interval")
     table.add_column(style="dim")
-    for name, estimate, meaning in rows:
-        table.add_row(name, _value(estimate), span(estimate, 1), meaning)
+    for row in figure_rows(report):
+        table.add_row(*row)
     return table
 
 
-def _counts(report: dict[str, Any]) -> Table:
+def trial_counts(report: dict[str, Any]) -> str:
     trials = report["trials"]
+    return (
+        f"{trials['passed']:,} passed, {trials['failed']:,} failed, "
+        f"{counted(trials['error'], 'error')}, {trials['unscored']:,} unscored"
+    )
+
+
+def _counts(report: dict[str, Any]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_row(
         counted(report["tasks"], "task"),
         "{always:,} always pass, {flaky:,} flaky, {never:,} never pass".format_map(report["stability"]),
     )
-    table.add_row(
-        counted(trials["total"], "trial"),
-        f"{trials['passed']:,} passed, {trials['failed']:,} failed, "
-        f"{counted(trials['error'], 'error')}, {trials['unscored']:,} unscored",
-    )
+    table.add_row(counted(report["trials"]["total"], "trial"), trial_counts(report))
     if len(report["curve"]) > 1:
         points = report["curve"][:MOST_CURVE_POINTS]
         table.add_row(f"pass^1 to {points[-1]['k']}", "  ".join(_value(p["pass_hat"]) for p in points))
-    for name, text in _other_facts(report):
+    for name, text in other_facts(report):
         table.add_row(name, harmless(text))
     return table
 
 
-def _other_facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def other_facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     cost, latency = report["cost"], report["latency"]
     if cost["total"] is not None:
         unpriced = (

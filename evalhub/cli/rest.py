@@ -3,8 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,12 +56,30 @@ class Hub:
         return self._json(self._send("POST", path, json=body or {}))
 
     def upload(self, path: str, file: Path, **fields: str | None) -> Any:
-        given = {name: value for name, value in fields.items() if value is not None}
-        with file.open("rb") as content:
-            form = MultipartEncoder({**given, "file": (file.name, content)})
+        return self.post_form(path, {**fields, "file": file})
+
+    def post_form(self, path: str, fields: Mapping[str, str | Path | None]) -> Any:
+        with ExitStack() as files:
+            form = MultipartEncoder(
+                {
+                    name: (value.name, files.enter_context(value.open("rb")))
+                    if isinstance(value, Path)
+                    else value
+                    for name, value in fields.items()
+                    if value is not None
+                }
+            )
             return self._json(
                 self._send("POST", path, data=form, headers={"Content-Type": form.content_type})
             )
+
+    def rows(self, path: str) -> Iterator[Any]:
+        """Every row of a paged list. A proxy may give `next` another host, so only its query is used."""
+        query = "page_size=1000"
+        while query:
+            page = self.get_patiently(f"{path}?{query}")
+            yield from page["results"]
+            query = (page["next"] or "").partition("?")[2]
 
     def download(self, path: str) -> Iterator[bytes]:
         try:
@@ -107,8 +125,8 @@ class Hub:
             return NoAccess(f"{answered}. The server's log has the cause.")
         if response.status_code == 413:
             return Refusal(f"{answered}: the upload is past the server's limit.")
-        if response.status_code == 404 and (found := re.match(r"campaigns/(\d+)/", path)):
-            return Refusal(f"Your team has no campaign {found[1]} at {self.url}.")
+        if response.status_code == 404 and (found := re.match(r"campaigns/(\d+)/(?:compare/(\d+))?", path)):
+            return Refusal(f"Your team has no campaign {found[2] or found[1]} at {self.url}.")
         try:
             return Refusal(response.json()["detail"])
         except (ValueError, LookupError, TypeError):

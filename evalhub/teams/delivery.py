@@ -86,7 +86,8 @@ def _send(notice: Notice) -> None:
     if not settings.EMAIL_HOST:
         raise Refusal("This server sends no e-mail. Whoever runs it can set EVALHUB_EMAIL_URL.")
     choices = f"{settings.PUBLIC_URL}{notice.team.get_absolute_url()}notices/"
-    body = f"{notice.text}\n\n{notice.link}\n\n-- \nEvalHub, team {notice.team}. Choose your notices: {choices}\n"
+    footer = f"EvalHub, team {notice.team}. Choose your notices: {choices}"
+    body = f"{notice.text}\n\n{notice.link}\n\n-- \n{footer}\n"
     headers = {"Auto-Submitted": "auto-generated"}
     try:
         EmailMessage(notice.subject, body, to=[notice.email], headers=headers).send()

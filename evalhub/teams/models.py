@@ -128,11 +128,11 @@ class Secret(TeamOwned):
 
 class Topic(models.TextChoices):
     CAMPAIGN_ENDED = "campaign_ended", "A campaign ends"
-    CAMPAIGN_PAUSED = "campaign_paused", "A campaign pauses, or a schedule cannot start one"
+    CAMPAIGN_PAUSED = "campaign_paused", "A campaign pauses or cannot start"
     CAMPAIGN_WORSE = "campaign_worse", "A series gets worse"
     REVIEW_WAITING = "review_waiting", "Items wait for review"
     SIGNATURE_WANTED = "signature_wanted", "A signature is wanted"
-    EVIDENCE_CHANGED = "evidence_changed", "Later evidence changes a release's verdict"
+    EVIDENCE_CHANGED = "evidence_changed", "A signed release's verdict changes"
 
 
 class Webhook(TeamOwned):

@@ -1,0 +1,63 @@
+"""A campaign with all that it needs in one request, so that a refusal leaves nothing stored."""
+
+from django.db import transaction
+from drf_spectacular.utils import extend_schema
+from pydantic import BaseModel, Field
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from campaigns.engine.api import CampaignState
+from campaigns.engine.start import read_spec, start_campaign
+from campaigns.golden.api import GoldenUpload, read_sent_file, save_sent_file
+from evalhub.api import TeamAPI
+from evalhub.errors import Refusal
+from evalhub.schema import Schema
+from evalhub.teams.api import NewSecret
+from evalhub.teams.secrets import save_secret
+from evalhub.text import load_json, storable_json
+
+
+class Settings(Schema):
+    campaign: dict[str, object]
+    secrets: list[NewSecret] = Field([], max_length=200)
+    ask_for_files: bool = False
+
+
+class CampaignUpload(GoldenUpload):
+    settings: str = Field(description='JSON: {"campaign": {…}, "secrets": [{"name", "value", "url"}]}.')
+
+
+class FilesWanted(BaseModel):
+    """With `"ask_for_files": true` in the settings, if the tasks name files. Nothing is stored."""
+
+    files: list[str]
+
+
+class UploadCampaign(TeamAPI):
+    @extend_schema(
+        request={"multipart/form-data": CampaignUpload}, responses={201: CampaignState, 200: FilesWanted}
+    )
+    def post(self, request: Request) -> Response:
+        """Store a golden-set file, if one is sent, and keys, and start a campaign: all of it or none."""
+        fields = storable_json(request.POST.dict())
+        try:
+            given = Settings.parse(load_json(fields.pop("settings", "")))
+        except ValueError:
+            raise Refusal("Send the campaign as JSON in the multipart field “settings”.") from None
+        spec, sent = read_spec(given.campaign), None
+        if file := request.FILES.get("file"):
+            try:
+                sent = read_sent_file(file, fields | {"name": spec.golden_set.name})
+            except Refusal as refusal:
+                raise Refusal(f"{file.name}: {refusal}") from None
+            names = [one.name for task in sent[1].tasks for one in task.all_files]
+            if names and given.ask_for_files:
+                return Response({"files": list(dict.fromkeys(names))})
+        with transaction.atomic():
+            if sent:
+                attachments = request.FILES.getlist("attachments")
+                spec.golden_version = save_sent_file(self.member, *sent, attachments).number
+            for secret in given.secrets:
+                save_secret(self.member, secret.name, secret.value, secret.url)
+            campaign = start_campaign(self.member, spec)
+        return Response(CampaignState.of(campaign).model_dump(mode="json"), status=201)

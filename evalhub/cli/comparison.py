@@ -1,0 +1,58 @@
+"""A comparison's words and figures, for the terminal and for Markdown."""
+
+from typing import Any
+
+from rich.table import Table
+
+from evalhub.cli.terminal import console, harmless
+from evalhub.text import counted, shorten
+from evalhub.wording import CHANGES, DASH, VERDICTS, change_from, duration, money, percent, points
+
+MOST_TASKS = 8
+HEADINGS = ("", "Base", "New", "Change", "95% interval", "Verdict")
+
+
+def comparison_rows(found: dict[str, Any]) -> list[tuple[str, ...]]:
+    sides, rows = (found["base"], found["new"]), []
+    names = {"mean": "Mean"} | ({"pass_hat": f"pass^{found['k']}"} if found["k"] > 1 else {})
+    for key, name in names.items():
+        if change := found[key]:
+            rates = (percent(side[key]["value"], 1) for side in sides)
+            interval = f"{points(change['low'])} to {points(change['high'])}"
+            verdict = VERDICTS[found["verdict"][key]]
+            rows.append((name, *rates, f"{points(change['value'])} points", interval, verdict))
+    for name, write, (before, after) in [
+        ("Cost per success", money, [side["cost_per_success"] for side in sides]),
+        ("Median time", duration, [side["latency"]["median"] for side in sides]),
+        ("p95 time", duration, [side["latency"]["p95"] for side in sides]),
+    ]:
+        if before is not None or after is not None:
+            rows.append((name, write(before), write(after), change_from(after, before) or DASH, "", ""))
+    return rows
+
+
+def changed_tasks(found: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each kind of change with its count, and the first of its tasks."""
+    return [
+        (
+            f"{CHANGES[change]}: {len(keys):,}",
+            ", ".join(shorten(key, 60) for key in keys[:MOST_TASKS]) + (", …" if keys[MOST_TASKS:] else ""),
+        )
+        for change, keys in found["changes"].items()
+        if keys
+    ]
+
+
+def print_comparison(found: dict[str, Any]) -> None:
+    screen = console()
+    screen.print(found["summary"], style="bold", soft_wrap=True)
+    sides = "{new[label]} (#{new[id]}) against {base[label]} (#{base[id]})".format_map(found)
+    screen.print(harmless(f"\n{sides}, on {counted(found['tasks'], 'task')}"), soft_wrap=True)
+    figures = Table(*HEADINGS, box=None, pad_edge=False, header_style="dim")
+    for row in comparison_rows(found):
+        figures.add_row(*row)
+    if figures.row_count:
+        screen.print(figures)
+    screen.print()
+    for line in [*(f"{title} ({keys})" for title, keys in changed_tasks(found)), *found["caveats"]]:
+        screen.print(harmless(line), soft_wrap=True)
