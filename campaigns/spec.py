@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from campaigns.gates import Gate
-from campaigns.golden.task import Task
+from campaigns.golden.task import GivenTask, Task
 from campaigns.harness.agents import AnyAgent
 from campaigns.harness.checks import AnyCheck
 from campaigns.harness.judges.judge import Judge
@@ -21,7 +21,7 @@ MAX_CONCURRENCY = 5000
 
 class GoldenSetSpec(Schema):
     name: Name
-    tasks: list[Task] | None = None  # None: the stored set of that name.
+    tasks: list[GivenTask] | None = None  # None: the stored set of that name.
 
 
 def _by_name(value: Any) -> Any:

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from campaigns.golden.attachments import attach_uploads, missing_files, tasks_with_files
 from campaigns.golden.models import GoldenSet, GoldenVersion, StoredFile
 from campaigns.golden.reading import GoldenFile, ReadChoices
-from campaigns.golden.task import Task
+from campaigns.golden.task import GivenTask, Task
 from campaigns.golden.uploads import read_upload, remember_columns
 from campaigns.golden.versions import attach_files, find_version, newest_versions, save_version
 from evalhub.api import TeamAPI, page_of
@@ -24,7 +24,7 @@ from evalhub.text import storable_json
 
 class GoldenTasks(Schema):
     name: Name
-    tasks: list[Task]
+    tasks: list[GivenTask]
 
 
 class Attachments(Schema):

@@ -1,4 +1,5 @@
 import unicodedata
+from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
@@ -9,6 +10,7 @@ from evalhub.text import as_text, digest, searchable
 from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
 
+MAX_ID_LENGTH = 500
 MAX_TURNS = 100
 
 Expected = Annotated[str | None, BeforeValidator(lambda value: as_text(value) or None)]
@@ -37,7 +39,7 @@ class Turn(Schema):
 class Task(Schema):
     """One thing to ask of an agent. The input is empty only in imported results that did not record it."""
 
-    id: str = Field("", max_length=500)
+    id: str = Field("", max_length=MAX_ID_LENGTH)
     input: str | list[Message] = ""
     expected: Expected = None
     turns: list[Turn] = Field([], max_length=MAX_TURNS)  # Sent one by one, after any input is answered.
@@ -132,3 +134,19 @@ class Task(Schema):
         for label in ("id", "tags", "difficulty", "risk", "lock"):
             content.pop(label, None)
         return digest({key: value for key, value in content.items() if value})
+
+
+def _keep_other_keys(given: Any) -> Any:
+    """As a file's other columns are kept. A key that looks like a misspelt field is left to be refused."""
+    if not isinstance(given, dict) or not isinstance(metadata := given.get("metadata", {}), dict):
+        return given
+    others = {
+        key: value
+        for key, value in given.items()
+        if key not in Task.model_fields
+        and not get_close_matches(str(key).lower()[:200], Task.model_fields, cutoff=0.8)
+    }
+    return {key: given[key] for key in given if key not in others} | {"metadata": others | metadata}
+
+
+GivenTask = Annotated[Task, BeforeValidator(_keep_other_keys)]

@@ -55,7 +55,9 @@ class Figures:
         """Per task, the share of trials that passed everything in the dimension. Empty: not tested."""
         passes = self.column(f"{name}.passed")
         trials = passes + self.column(f"{name}.failed")
-        if name == "completion" and trials.any():  # A trial that ends in an error has not done the job.
+        # A trial that ends in an error has not done the job. Where only other things were graded, errors
+        # alone would make the share 0.
+        if name == "completion" and (trials.any() or not self.total["passed"] + self.total["failed"]):
             trials += self.column("error")
         return reliability.mean(*self._counted(passes, trials, f"{name}.unscored"))
 

@@ -1,4 +1,5 @@
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,11 @@ MAX_CURVE_K = 50
 MAX_SLICES = 100  # Of one kind; the largest are kept.
 MAX_STEP_GROUPS = 8
 FACETS = ("difficulty", "tag", "language", "risk")
+LEVELS = [
+    *("easy", "kolay", "low", "düşük"),
+    *("medium", "moderate", "orta"),
+    *("hard", "zor", "high", "yüksek", "critical", "kritik"),
+]
 
 
 def report_of(campaign: Campaign) -> schema.Report:
@@ -118,9 +124,17 @@ def _slices(rows: Sequence[tuple[dict[str, list[str]], Tally]], facet: str, k: i
     largest = sorted(groups, key=lambda value: (-len(groups[value]), value))[:MAX_SLICES]
     return [
         schema.Slice(value=value, tasks=len(groups[value]), mean=figures.mean(), pass_hat=figures.pass_hat(k))
-        for value in sorted(largest)
+        for value in sorted(largest, key=_level_order)
         for figures in [Figures(groups[value])]
     ]
+
+
+def _level_order(value: str) -> tuple[int, str]:
+    """Easy before hard, and level 2 before level 10."""
+    word = value.lower()
+    return LEVELS.index(word) if word in LEVELS else len(LEVELS), re.sub(
+        r"\d+", lambda n: n[0].zfill(9), word
+    )
 
 
 def _score_counts(total: Tally) -> list[schema.ScoreCounts]:
@@ -134,7 +148,8 @@ def _score_counts(total: Tally) -> list[schema.ScoreCounts]:
 
 
 def _latency(campaign: Campaign) -> schema.Latency:
-    timed = Trial.objects.filter(campaign=campaign, state=Trial.State.DONE, seconds__gt=0)
+    timed = Trial.objects.filter(campaign=campaign, state=Trial.State.DONE, seconds__isnull=False)
+    timed = timed.exclude(seconds=0, outcome__in=["error", "unscored"])  # No reply came to be timed.
     seconds: list[Any] = list(timed.values_list("seconds", flat=True))
     return schema.Latency.of(seconds)
 

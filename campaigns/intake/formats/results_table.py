@@ -1,12 +1,14 @@
 """The results table: one row per trial. It is also what an export writes."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from campaigns.golden.columns import TASK_NAMES, Names, build_task, keys_of, match_columns, ranked
-from campaigns.golden.task import Task
+from campaigns.golden.task import MAX_ID_LENGTH, Task
 from campaigns.golden.writing import task_fields
 from campaigns.harness.results import Outcome, Score, TrialResult
 from campaigns.intake.formats.source import Source, reading, whole_number
@@ -14,7 +16,7 @@ from campaigns.intake.trials import ImportedTrial
 from evalhub.errors import Refusal
 from evalhub.files.cells import cell_json, cell_number, cell_text, is_blank, name_key
 from evalhub.files.reading import read_table
-from evalhub.text import searchable, shorten
+from evalhub.text import digest, searchable, shorten
 from evalhub.transcripts.messages import Message, count_steps, final_reply
 
 _TRIAL_NAMES: Names = {field: ranked(field) for field in [*TrialResult.model_fields, "k", "campaign"]} | {
@@ -23,11 +25,12 @@ _TRIAL_NAMES: Names = {field: ranked(field) for field in [*TrialResult.model_fie
     ),
     "trial": ranked("trial", "trial number, trial id, epoch, attempt, repeat, deneme"),
     "agent": ranked("agent", "agent name, ajan", "model"),
-    "agent_version": ranked("agent version", "ajan sürümü"),
+    "agent_version": ranked("agent version", "ajan sürümü", "version, sürüm"),
     "output": ranked("output", "actual output, actual, response, reply, çıktı"),
     "messages": ranked("messages", "transcript, mesajlar"),
     "cost": ranked("cost", "cost usd, maliyet"),
     "seconds": ranked("seconds", "duration s, duration seconds, latency s, latency seconds, saniye"),
+    "milliseconds": ranked("milliseconds, latency ms, duration ms, time ms, elapsed ms"),
     "error": ranked("error", "hata"),
 }
 # Beside a trial's own columns, only the surest names are taken for its input and expected answer.
@@ -53,7 +56,12 @@ _OUTCOMES = {
 _VERDICTS = {Outcome.PASSED: True, Outcome.FAILED: False, Outcome.ERROR: False, Outcome.UNSCORED: None}
 _NO_ERROR = {"", "0", "00", "false", "no", "none", "null", "na", "nan", "hayir", "yok"}
 _DOLLARS = r"\$|usd"
-_UNITS = {"cost": _DOLLARS, "grading_cost": _DOLLARS, "seconds": "seconds|secs?|saniye|sn|s"}
+_UNITS = {
+    "cost": _DOLLARS,
+    "grading_cost": _DOLLARS,
+    "seconds": "seconds|secs?|saniye|sn|s",
+    "milliseconds": "ms",
+}
 
 
 def trial_row(trial: ImportedTrial) -> dict[str, Any]:
@@ -77,6 +85,7 @@ def trial_row(trial: ImportedTrial) -> dict[str, Any]:
 def read(source: Source, other_formats: list[str]) -> Iterator[ImportedTrial]:
     table = read_table(source.file, source.filename, keys_of(_NAMES, "id", "passed", "outcome"))
     lacking = None  # A JSON record may leave out an empty “passed”, as long as some record has it.
+    earlier = _EarlierRows()
     for position, (place, values) in enumerate(table.records):
         columns = tuple(values)
         with reading(place):
@@ -90,9 +99,34 @@ def read(source: Source, other_formats: list[str]) -> Iterator[ImportedTrial]:
             if lacking and table.is_grid:
                 break
             trial = _trial(place, row, values, table.is_grid)
+            if not _is_export(row):
+                trial = earlier.fit(trial)
         yield trial
     if lacking:
         raise lacking
+
+
+class _EarlierRows:
+    """Rows are grouped by agent and task, so a slip in either would change the figures without a word."""
+
+    def __init__(self) -> None:
+        self.agents: dict[str, str] = {}
+        self.inputs: dict[tuple[str, ...], tuple[int, str]] = {}
+
+    def fit(self, trial: ImportedTrial) -> ImportedTrial:
+        agent = self.agents.setdefault(unicodedata.normalize("NFKC", trial.agent).casefold(), trial.agent)
+        if "" in self.agents and len(self.agents) > 1:
+            raise ValueError("some rows name their “agent” and some do not; fill it in on every row")
+        if trial.number is None and trial.task.text:
+            asked = hash(searchable(" ".join(trial.task.text.split())))
+            key = trial.campaign, agent, trial.agent_version, trial.task.id
+            first, place = self.inputs.setdefault(key, (asked, trial.place))
+            if asked != first:
+                raise ValueError(
+                    f"the task “{shorten(trial.task.id, 60)}” has another input in {place}. Give each task "
+                    "its own id or, if they are tries at one task, number them in a “trial” column"
+                )
+        return replace(trial, agent=agent)
 
 
 @lru_cache(maxsize=64)
@@ -118,7 +152,10 @@ def _trial(place: str, row: dict[str, Any], others: dict[str, Any], is_grid: boo
     if is_blank(row.get("id" if "id" in row else "input")):
         raise ValueError("“task” is empty")
     fields = {field: value for field, value in row.items() if field in TASK_NAMES}
-    task = build_task(fields, others, place, is_grid=is_grid)
+    key = unicodedata.normalize("NFC", cell_text(fields.get("id")).strip())
+    if len(key) > MAX_ID_LENGTH:  # The column holds the question itself.
+        fields["input"], key = fields.get("input") or key, digest(key)[:10]
+    task = build_task(fields | {"id": key}, others, place, is_grid=is_grid)
     agent, version, campaign = (
         cell_text(row.get(key)).strip() for key in ("agent", "agent_version", "campaign")
     )
@@ -138,12 +175,17 @@ def _result(row: dict[str, Any], task: Task) -> TrialResult:
     for field in ("cost", "grading_cost", "seconds", "steps", "retries", "reruns"):
         if (number := _number(row, field)) is not None or (field in row and field == "grading_cost"):
             result[field] = number
-    # An export has its scores, and is taken as it is. Any other table gets what follows from its cells.
-    is_export = "scores" in result
+    if "seconds" not in result and (milliseconds := _number(row, "milliseconds")) is not None:
+        result["seconds"] = milliseconds / 1000
     trial = TrialResult.model_validate(result)
-    if not is_export:
+    if not _is_export(row):
         _complete(trial, task, cell_text(row.get("output")))
     return trial
+
+
+def _is_export(row: dict[str, Any]) -> bool:
+    """An export is taken as it is. Any other table gets what follows from its cells."""
+    return not is_blank(row.get("scores")) and not is_blank(row.get("messages"))
 
 
 def _complete(trial: TrialResult, task: Task, output: str) -> None:
@@ -157,7 +199,7 @@ def _complete(trial: TrialResult, task: Task, output: str) -> None:
         trial.steps = count_steps(trial.messages)
     if trial.outcome in (Outcome.PASSED, Outcome.FAILED):
         reason, trial.reason = trial.reason or f"The file marks this trial as {trial.outcome}.", ""
-        trial.scores = [
+        trial.scores = trial.scores or [
             Score(name="Verdict", source="import", passed=_VERDICTS[trial.outcome], reason=reason)
         ]
     elif not trial.reason:

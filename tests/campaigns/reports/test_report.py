@@ -115,3 +115,7 @@ def test_pages_take_the_same_queries_however_large(api, pages):
         return len(seen)
 
     assert queries(2) == queries(300)
+
+
+def test_an_agent_that_always_crashes_completes_nothing(api):
+    assert import_table(api, {"a": "ee"})["dimensions"]["completion"]["value"] == 0

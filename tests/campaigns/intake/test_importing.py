@@ -1,0 +1,63 @@
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from campaigns.engine.models import Campaign, Trial
+
+
+@pytest.fixture
+def upload(api):
+    def send(*lines, name="results.csv"):
+        file = SimpleUploadedFile(name, "\n".join(lines).encode())
+        return api.post("imports/", files={"file": file}).json()
+
+    return send
+
+
+def test_spellings_of_one_agent_or_task_are_one(upload):
+    [report] = upload("agent,task,passed", "Café,é,1", "CAFÉ,e\u0301,0", "Cafe\u0301,é,1")
+    assert (report["agent"], report["tasks"], report["k"]) == ("Café", 1, 3)
+
+
+def test_two_versions_of_an_agent_are_not_pooled(upload):
+    reports = upload("agent,version,task,passed", "bot,1.9,a,1", "bot,1.10,a,0")
+    assert [(one["agent_version"], one["mean"]["value"]) for one in reports] == [("1.9", 1), ("1.10", 0)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["agent,task,passed", "bot,a,1", ",a,0"], "Row 3: some rows name their “agent”"),
+        (["task,input,passed", "1,Fly,1", "1,Buy,0"], "Row 3: the task “1” has another input in row 2"),
+    ],
+)
+def test_rows_that_cannot_be_grouped_are_refused(upload, lines, message):
+    assert message in upload(*lines)["detail"]
+    assert not Campaign.objects.exists()
+
+
+def test_numbered_tries_may_word_their_task_differently(upload):
+    [report] = upload("task,trial,input,passed", "1,1,Hi,1", "1,2,Hello,0")
+    assert (report["tasks"], report["k"]) == (1, 2)
+
+
+def test_the_task_column_may_hold_a_long_question(upload):
+    question = "why " * 200
+    [report] = upload("task,passed", f"{question}a,1", f"{question}a,0", f"{question}b,1")
+    assert report["stability"] == {"always": 1, "flaky": 1, "never": 0}
+    assert Trial.objects.last().task.content["input"] == f"{question}b"
+
+
+def test_a_time_of_zero_counts_and_milliseconds_are_read(upload):
+    [report] = upload("task,passed,latency_ms", "a,1,0", "a,1,0", "a,0,3000 ms", "a,error,0")
+    assert report["latency"] == pytest.approx({"median": 0, "p95": 2.7})
+
+
+def test_a_row_with_scores_keeps_its_output(upload):
+    upload('{"task": "a", "passed": true, "output": "Hello", "scores": []}', name="results.jsonl")
+    assert Trial.objects.get().full_result().messages[-1].content == "Hello"
+
+
+@pytest.mark.parametrize("levels", [["Easy", "Medium", "Hard"], ["level 2", "level 10"]])
+def test_slices_go_from_easy_to_hard(upload, levels):
+    [report] = upload("task,passed,difficulty", *(f"{level},1,{level}" for level in sorted(levels)))
+    assert [one["value"] for one in report["slices"]["difficulty"]] == levels
