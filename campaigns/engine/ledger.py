@@ -99,8 +99,15 @@ def _accept(campaign: Campaign, lease: str, ended: list[Ended], now: datetime) -
     keep_records(campaign, [(trial, item.result) for trial, item in accepted if item.result])
     count_results(campaign, graded)
     update_rows(Trial, [trial for trial, _ in accepted], _CHANGING)
-    blocked_by = next((item.blocked_by for _, item in accepted if item.blocked_by), "")
+    blocked_by = next((_why_blocked(campaign, *pair) for pair in accepted if pair[1].blocked_by), "")
     _settle(campaign, now, blocked_by or _over_the_cap(campaign, [result for _, result in graded]))
+
+
+def _why_blocked(campaign: Campaign, trial: Trial, ended: Ended) -> str:
+    """Once other calls have got through, the cause may lie in one task, as when a firewall refuses it."""
+    if not campaign.trials_done:
+        return ended.blocked_by
+    return f"{ended.blocked_by} It stopped at the task “{trial.task.key}”."
 
 
 def _settle(campaign: Campaign, now: datetime, pause_for: str = "") -> None:

@@ -29,7 +29,7 @@ class Worker:
     def __init__(self, slots: int, is_alone: bool = False) -> None:
         """`is_alone`: no other worker can exist, so any lease found at the start is a dead one."""
         self.slots, self.is_alone = slots, is_alone
-        self.shifts: dict[int, Shift] = {}
+        self.shifts: list[Shift] = []
         self.is_stopping = False
         self._loop = asyncio.new_event_loop()
         self._woken = asyncio.Event()
@@ -74,22 +74,24 @@ class Worker:
                     log.exception("The worker's round failed")
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._woken.wait(), ROUND_SECONDS)
-            for shift in self.shifts.values():
+            for shift in self.shifts:
                 shift.leave()
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*working), DRAIN_SECONDS)
 
     async def _make_round(self, client: Client) -> list[Shift]:
         """Free dead leases, and start a shift on each running campaign that has none."""
-        alive = {attempt.trial_id for shift in self.shifts.values() for attempt in shift.in_flight}
-        alive |= {ended.attempt.trial_id for shift in self.shifts.values() for ended in shift.ended}
+        alive = {attempt.trial_id for shift in self.shifts for attempt in shift.in_flight}
+        alive |= {ended.attempt.trial_id for shift in self.shifts for ended in shift.ended}
         await self.in_database(ledger.sweep, alive)
-        new = {}
+        # A shift that is leaving may wait long for its last trial, and a resumed campaign must not.
+        staffed = {shift.plan.campaign_id for shift in self.shifts if not shift.is_leaving}
+        new = []
         for campaign_id in await self.in_database(ledger.running_campaigns):
-            if campaign_id not in self.shifts and (plan := await self.in_database(load_plan, campaign_id)):
-                new[campaign_id] = Shift(plan, client, self.in_database)
-        self.shifts |= new
-        return list(new.values())
+            if campaign_id not in staffed and (plan := await self.in_database(load_plan, campaign_id)):
+                new.append(Shift(plan, client, self.in_database))
+        self.shifts += new
+        return new
 
     async def _work(self, shift: Shift) -> None:
         try:
@@ -97,11 +99,11 @@ class Worker:
         except Exception:
             log.exception("A shift on campaign %s failed", shift.plan.campaign_id)
         finally:
-            del self.shifts[shift.plan.campaign_id]
+            self.shifts.remove(shift)
 
     def _room_for(self, shift: Shift) -> int:
         """Each campaign is owed an equal share of the slots, so a huge one cannot starve a small one."""
-        others = [other for other in self.shifts.values() if other is not shift]
+        others = [other for other in self.shifts if other is not shift]
         share = math.ceil(self.slots / len(self.shifts))
         owed = sum(min(share, other.plan.spec.concurrency) for other in others if not other.is_leaving)
         taken = sum(len(other.in_flight) for other in others)

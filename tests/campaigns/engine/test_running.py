@@ -129,6 +129,8 @@ def test_a_private_address_that_is_not_allowed_gets_no_call(nothing_allowed, run
 
 def test_concurrency_holds_across_workers(run, service):
     async def script(call):
+        while service.peak < 5:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
         await asyncio.sleep(0.03)
         return {"output": call.body["input"]}
 
@@ -180,6 +182,30 @@ def test_pause_keeps_trials_under_way_and_starts_no_more(run, service, api):
     assert len(service.calls) == 3
     api.post(f"campaigns/{id}/resume/")
     assert (counts(run.report(id)), len(service.calls)) == ({"passed": 10}, 10)
+
+
+def test_a_resumed_campaign_does_not_wait_for_a_slow_trial(run, worker, service, api):
+    service.script = held_until(release := threading.Event(), only=lambda call: call.number == 1)
+    id = run.start(3, concurrency=2, requests_per_minute=240)
+    wait_for(lambda: service.calls, "the slow call")
+    api.post(f"campaigns/{id}/pause/")
+    wait_for(lambda: all(shift.is_leaving for shift in worker.shifts), "the worker to notice")
+    api.post(f"campaigns/{id}/resume/")
+    wait_for(lambda: run.state(id)["trials_done"] == 5, "the other trials", 10)
+    release.set()
+    assert (counts(run.report(id)), len(service.calls)) == ({"passed": 6}, 6)
+
+
+def test_a_pause_names_the_task_that_alone_is_refused(run, service):
+    service.script = lambda call: status(403) if call.body["input"] == "say 1" else {"output": "x"}
+    assert "at the task “t1”" in run(3, concurrency=1)["pause_reason"]
+
+
+def test_a_tasks_other_keys_are_metadata_unless_they_look_misspelt(run, service, api):
+    run([{"input": "a", "order": 7}], agent={"request": {"order": "#{{ metadata.order }}"}}, trials=1)
+    assert service.calls[0].body == {"order": "#7"}
+    refused = api.post("campaigns/", run.spec([{"input": "a", "expcted": "a"}]))
+    assert "did you mean “expected”" in refused.json()["detail"]
 
 
 def test_cancel_keeps_finished_trials_and_drops_the_rest(run, service, api):
