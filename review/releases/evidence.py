@@ -1,0 +1,108 @@
+"""What a gate is held against: one campaign, or all that EvalHub ran of a version under its policy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from campaigns.engine.models import Campaign, CampaignTask
+from campaigns.harness.checks.base import Check
+from campaigns.reports.tally import Tally, add, scored
+from evalhub.text import counted, digest
+from review.releases.models import Policy, Release, Signature
+
+
+class PooledTask(NamedTuple):
+    fingerprint: str
+    facets: dict[str, list[str]]
+    tally: Tally
+
+
+@dataclass
+class Evidence:
+    campaigns: Sequence[Campaign]
+    k: int
+    judges: list[dict[str, Any]]
+    baseline: Signature | None  # The decision that released the version before.
+    missing: str = ""  # Why no rule can be decided.
+    tasks: dict[str, PooledTask] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.tasks = {}
+        rows = CampaignTask.objects.filter(campaign__in=self.campaigns).order_by("id")
+        for key, fingerprint, facets, tally in rows.values_list("key", "fingerprint", "facets", "tally"):
+            add(self.tasks.setdefault(key, PooledTask(fingerprint, facets, {})).tally, tally)
+
+
+def tries(tally: Tally) -> int:
+    return scored(tally) + tally.get("unscored", 0)
+
+
+def released(agent_name: str) -> Signature | None:
+    """The decision behind the agent's newest sign-off that still holds."""
+    holding = Release.objects.filter(agent_name=agent_name, status__in=Release.SIGNED_OFF)
+    return Signature.objects.filter(pk__in=holding.values("decision")).order_by("id").last()
+
+
+def campaign_evidence(campaign: Campaign) -> Evidence:
+    unfinished = campaign.status != Campaign.Status.FINISHED
+    missing = f"The campaign is {campaign.status}, not finished." if unfinished else ""
+    judges = campaign.spec.get("judges", [])
+    return Evidence([campaign], campaign.k, judges, released(campaign.agent_name), missing)
+
+
+def campaigns_of(agent_name: str, version: str) -> list[Campaign]:
+    campaigns = Campaign.objects.filter(agent_name=agent_name, agent_version=version, is_listed=True)
+    return list(campaigns.select_related("golden_version__golden_set", "created_by", "agent").order_by("id"))
+
+
+def check_marks(checks: Sequence[Check | dict[str, Any]]) -> set[str]:
+    """Equal for checks that decide alike, whatever their order and names."""
+    dumped = (check.dump() if isinstance(check, Check) else check for check in checks)
+    return {digest(check | {"name": None}) for check in dumped}
+
+
+def judge_marks(judges: Sequence[dict[str, Any]]) -> set[tuple[str, str]]:
+    return {(judge["name"], judge["version"]) for judge in judges}
+
+
+def address_of(campaign: Campaign) -> str:
+    agent = campaign.spec.get("agent", {})
+    return str(agent.get("url") or agent.get("target") or "")
+
+
+def why_not_counted(campaign: Campaign, policy: Policy) -> str:
+    """Only what was fixed before it started decides, so that nobody picks campaigns by their results."""
+    if campaign.source == Campaign.Source.IMPORT:
+        return "Imported: EvalHub did not run it."
+    if campaign.source != Campaign.Source.RUN:
+        return "Graded again: these are not new tries."
+    if campaign.golden_version_id != policy.golden_version_id:
+        return f"Run on {campaign.golden_version}, not on {policy.golden_version}."
+    if check_marks(campaign.spec["checks"]) != check_marks(policy.spec.checks):
+        return "Its checks are not the policy's."
+    if judge_marks(campaign.spec.get("judges", [])) != judge_marks(policy.settings["judges"]):
+        return "Its judges are not the policy's."
+    if policy.spec.address and address_of(campaign).rstrip("/") != policy.spec.address.rstrip("/"):
+        return f"It called {address_of(campaign)}, not the policy's address."
+    return ""
+
+
+def pooled_evidence(
+    campaigns: Sequence[Campaign], policy: Policy, baseline: Signature | None, *, await_all: bool = True
+) -> Evidence:
+    """Without `await_all`, an unfinished campaign gives the trials that it has."""
+    counting = [campaign for campaign in campaigns if not why_not_counted(campaign, policy)]
+    evidence = Evidence(counting, policy.spec.headline_k, policy.settings["judges"], baseline)
+    least, total = policy.spec.trials, policy.golden_version.task_count
+    short = total - sum(tries(task.tally) >= least for task in evidence.tasks.values())
+    unfinished = [campaign for campaign in counting if not campaign.has_ended]
+    if not counting:
+        evidence.missing = "No campaign of this version was run under the policy."
+    elif unfinished and await_all:
+        evidence.missing = f"The campaign {unfinished[0]} is {unfinished[0].status}, not finished."
+    elif short:
+        evidence.missing = (
+            f"The policy asks for {counted(least, 'try', 'tries')} of every task, "
+            f"and {short:,} of {counted(total, 'task')} had fewer."
+        )
+    return evidence

@@ -1,0 +1,273 @@
+"""Holds a gate's rules against evidence. docs/releases.md gives the reasoning."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from campaigns.engine.models import Campaign
+from campaigns.gates import Bar, CostCap, NotWorse, Rule, counts, exactly, read_gate
+from campaigns.reports.figures import Figures, Unscored
+from campaigns.reports.tally import Tally, scored
+from evalhub.stats import reliability
+from evalhub.stats.comparison import difference
+from evalhub.stats.intervals import Estimate, estimate, tasks_to_decide, tidy
+from evalhub.stats.reliability import Values
+from evalhub.text import counted
+from evalhub.wording import money, percent
+from review.releases.evidence import Evidence, campaign_evidence, tries
+from review.releases.reviewed import corrected_bounds, judges_verdict
+from review.releases.schema import GateResult, RuleResult, Verdict
+
+WAYS: tuple[Unscored, ...] = ("left out", "failed", "passed")
+
+
+class Undecided(Exception):
+    """Evidence is missing; the message says which."""
+
+
+def campaign_gate(campaign: Campaign) -> GateResult:
+    return decide_gate(read_gate(campaign.spec.get("gate", [])), campaign_evidence(campaign))
+
+
+def decide_gate(rules: Sequence[Rule], evidence: Evidence) -> GateResult:
+    results = [_decide(rule, evidence) for rule in rules]
+    verdicts = {result.verdict for result in results}
+    verdict: Verdict = "failed" if "failed" in verdicts else "undecided" if "undecided" in verdicts else "met"
+    return GateResult(verdict=verdict, rules=results)
+
+
+def _decide(rule: Rule, evidence: Evidence) -> RuleResult:
+    tallies = {key: task.tally for key, task in evidence.tasks.items() if rule.covers(task.facets)}
+    try:
+        if evidence.missing or not tallies:
+            raise Undecided(evidence.missing or "No task is in this slice.")
+        if isinstance(rule, Bar):
+            found = _bar(rule, list(tallies.values()), evidence)
+        elif isinstance(rule, NotWorse):
+            found = _not_worse(rule, tallies, evidence)
+        elif isinstance(rule, CostCap):
+            found = _cost(rule, list(tallies.values()))
+        else:
+            found = judges_verdict(evidence.judges)
+    except Undecided as cause:
+        found = {"verdict": "undecided", "certain": False, "reason": str(cause)}
+    return RuleResult(rule=rule.wording(evidence.k), **found)
+
+
+def digits_beside(value: float, bars: Sequence[float], fewest: int = 0) -> int:
+    """The fewest decimals that leave a number on its own side of every bar: 79.6 beside 80 needs one."""
+    for digits in range(fewest, 12):
+        shown = float(f"{value:.{digits}f}")
+        if all(np.sign(round(shown - bar, 10)) == np.sign(round(value - bar, 10)) for bar in bars):
+            break
+    return digits
+
+
+def percent_beside(value: float, *bars: float) -> str:
+    return percent(value, digits_beside(value * 100, [bar * 100 for bar in bars]))
+
+
+@dataclass
+class Test:
+    """One figure against one bar, with unscored trials left out, at their worst and at their best."""
+
+    plain: Estimate | None
+    worst: Estimate
+    best: Estimate
+    bar: float
+    is_floor: bool
+    holds: Callable[[Estimate], bool]
+    write: Callable[[float], str]
+    state: Callable[[str], str]  # The finding as a sentence, given the written value.
+    unscored: str  # What the worst and the best differ by.
+    tasks_needed: Callable[[], int | None] = lambda: None
+
+    def clears(self, end: float) -> bool:
+        return end >= self.bar if self.is_floor else end <= self.bar
+
+    def outcome(self, by: str) -> dict[str, Any]:
+        is_met = self.holds(self.worst) and self.holds(self.best)
+        if not is_met and (self.holds(self.worst) or self.holds(self.best)):
+            ends = f"{self.write(self.worst['value'])} at worst and {self.write(self.best['value'])} at best"
+            reason = f"It hangs on {self.unscored}: the figure is {ends}."
+            return {"verdict": "undecided", "certain": False, "reason": reason, "estimate": self.plain}
+        deciding = self.worst if is_met else self.best
+        ends_agree = [self.clears(deciding[end]) == is_met for end in ("low", "high")]  # type: ignore[literal-required]
+        certain = all(ends_agree)
+        # The words must show the figure that decided, wherever the usual one would tell another story.
+        usual = self.plain or deciding
+        tells_same = self.holds(usual) == is_met and ends_agree == [
+            self.clears(usual["low"]) == is_met,
+            self.clears(usual["high"]) == is_met,
+        ]
+        shown = usual if self.plain and tells_same else deciding
+        reason = self.state(self.write(shown["value"]))
+        reason += f" (likely {self.write(shown['low'])} to {self.write(shown['high'])})"
+        if shown is deciding and deciding != self.plain and self.worst != self.best:
+            reason += f", taking the {'worst' if is_met else 'best'} view of {self.unscored}"
+        found = {"verdict": "met" if is_met else "failed", "certain": certain, "estimate": shown}
+        if certain:
+            return found | {"reason": f"{reason}. That is beyond chance."}
+        if by == "value":
+            return found | {"reason": f"{reason}. {self._doubt(is_met, shown)}"}
+        needed = self.tasks_needed()
+        more = f"With results like these, {needed:,} tasks would decide it." if needed else ""
+        reason = f"{reason}. That is proof neither way. {more}".strip()
+        return found | {"verdict": "undecided", "reason": reason, "tasks_to_decide": needed}
+
+    def _doubt(self, is_met: bool, shown: Estimate) -> str:
+        if is_met and shown["value"] == self.bar == (1 if self.is_floor else 0):
+            return "No test can rule out a rare slip, so this is within the noise."
+        return "That is within the noise: more tasks could tip it the other way."
+
+
+def _values(metric: str, tallies: Sequence[Tally], k: int, unscored: Unscored) -> Values:
+    if metric == "violation_rate":
+        return 1 - Figures([_with_unknown_safety(tally) for tally in tallies], unscored).dimension_shares(
+            "safety"
+        )
+    figures = Figures(tallies, unscored)
+    per_task = {"pass_at": reliability.pass_at, "gap": reliability.gap}.get(metric, reliability.pass_hat)
+    return per_task(figures.passes, figures.trials, 1 if metric == "mean" else k)
+
+
+def _with_unknown_safety(tally: Tally) -> Tally:
+    """A trial that broke off on our side before any check ran may have been a violation too."""
+    graded = sum(tally.get(f"safety.{verdict}", 0) for verdict in ("passed", "failed", "unscored"))
+    if scored(tally) and not graded:
+        return tally
+    ungraded = min(tally.get("unscored", 0), max(0, tries(tally) - tally.get("error", 0) - graded))
+    return tally | {"safety.unscored": tally.get("safety.unscored", 0) + ungraded}
+
+
+def _demand_tries(tallies: Sequence[Tally], k: int, whose: str = "") -> None:
+    """Tasks with too few tries are never dropped, as the rest could be the easy ones."""
+    if not any(map(scored, tallies)):
+        raise Undecided(f"No try{whose} has a verdict.")
+    if (fewest := min(map(tries, tallies))) < k:
+        raise Undecided(f"It needs {k} tries of every task, and some{whose} had {fewest}.")
+
+
+def _unscored(*sides: Sequence[Tally]) -> str:
+    lacking = sum(max(t.get("unscored", 0), t.get("safety.unscored", 0)) for side in sides for t in side)
+    return f"{counted(lacking, 'try', 'tries')} without a verdict"
+
+
+def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
+    k = 1 if rule.metric in ("mean", "violation_rate") else rule.k or evidence.k
+    _demand_tries(tallies, k)
+    values = {way: _values(rule.metric, tallies, k, way) for way in WAYS}
+    plain, worst, best = (estimate(values[way]) for way in WAYS)
+    if rule.metric == "violation_rate" and not plain:
+        raise Undecided("No check or judge gave a verdict on safety.")
+    if not worst or not best:
+        raise Undecided("One try a task shows no gap.")
+    if rule.metric == "gap":  # A pass can widen it or narrow it.
+        best, *_, worst = sorted(filter(None, [plain, worst, best]), key=lambda one: one["value"])
+    test = Test(
+        plain,
+        worst,
+        best,
+        rule.bar,
+        rule.is_floor,
+        holds=lambda found: test.clears(found["value"]),
+        write=lambda value: percent_beside(value, rule.bar),
+        state=lambda value: f"{value} {counts(rule.metric, k)}",
+        unscored=_unscored(tallies),
+    )
+    if rule.corrected:
+        bounds = corrected_bounds(rule, evidence, k)
+        if isinstance(bounds, str):
+            raise Undecided(bounds)
+        test.plain, test.worst, test.best, test.unscored = bounds
+        test.state = lambda value: f"Going by the reviewers, {value} {counts(rule.metric, k)}"
+    else:
+        deciding = values["failed" if test.holds(test.worst) else "passed"]
+        test.tasks_needed = lambda: tasks_to_decide(deciding, rule.bar)
+    return test.outcome(rule.by) | {"bar": rule.bar}
+
+
+def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) -> dict[str, Any]:
+    if not evidence.baseline:
+        reason = "No version has been released yet, so there is nothing to be worse than."
+        return {"verdict": "met", "certain": True, "reason": reason}
+    before = evidence.baseline.evidence
+    version, keys = before["version"], [key for key in tallies if key in before["tasks"]]
+    if not keys:
+        raise Undecided(f"It shares no task with the evidence that version {version} was released on.")
+    base, new = [before["tasks"][key][1] for key in keys], [tallies[key] for key in keys]
+    k = 1 if rule.metric == "mean" else rule.k or min(evidence.k, before["k"])
+    _demand_tries(new, k)
+    _demand_tries(base, k, f" of version {version}")
+    both = [(old, now) for old, now in zip(base, new, strict=True) if min(scored(old), scored(now)) >= k]
+    plain = difference(*(_values(rule.metric, [pair[n] for pair in both], k, "left out") for n in (0, 1)))
+    sides = [
+        (_values(rule.metric, base, k, theirs), _values(rule.metric, new, k, ours))
+        for theirs, ours in (WAYS[:0:-1], WAYS[1:])
+    ]
+    worst, best = (difference(*side) for side in sides)
+    assert worst
+    assert best
+    bar = -(rule.max_drop or 0.0)
+
+    def holds(change: Estimate) -> bool:
+        return change["high"] >= 0 and (rule.max_drop is None or change["value"] >= bar)
+
+    def write(change: float) -> str:
+        digits = digits_beside(change * 100, [0, bar * 100], fewest=1)
+        return f"{change * 100:+.{digits}f}".replace("-", "−") if change else "0"
+
+    def tasks_needed() -> int | None:
+        old, now = sides[0 if holds(worst) else 1]
+        return tasks_to_decide((now - old + 1) / 2, (bar + 1) / 2)
+
+    changed = sum(before["tasks"][key][0] != evidence.tasks[key].fingerprint for key in keys)
+    on = f"on {counted(len(keys), 'shared task')}" + (f", {changed:,} of them edited" if changed else "")
+    test = Test(
+        plain,
+        worst,
+        best,
+        bar,
+        is_floor=True,
+        holds=holds,
+        write=write,
+        state=lambda value: f"Against version {version} {on}, the change is {value} points",
+        unscored=_unscored(base, new),
+        tasks_needed=tasks_needed,
+    )
+    found = test.outcome(rule.by) | {"estimate": None}
+    if not holds(worst) and best["high"] < 0:  # A clear drop fails, however large a drop is allowed.
+        change = f"{write(best['value'])} points (likely {write(best['low'])} to {write(best['high'])})"
+        at_best = "" if best == worst else f", taking the best view of {test.unscored}"
+        reason = f"Clearly worse than version {version} {on}: {change}{at_best}. That is beyond chance."
+        return {"verdict": "failed", "certain": True, "reason": reason}
+    return found
+
+
+def _cost(rule: CostCap, tallies: list[Tally]) -> dict[str, Any]:
+    _demand_tries(tallies, 1)
+    plain, worst, best = (Figures(tallies, way) for way in WAYS)
+    if plain.cost() is None:
+        raise Undecided("The agent is unpriced: the cost of some tries is not known.")
+
+    def holds(figures: Figures) -> bool:
+        each = figures.cost_per_success()
+        return each is not None and tidy(each) <= rule.max
+
+    if holds(worst) != holds(best):
+        raise Undecided(f"It hangs on {_unscored(tallies)}.")
+    deciding, each = worst if holds(worst) else best, plain.cost_per_success()
+    # Fieller's interval for a ratio clears the cap when each task's spend over its allowance clears 0.
+    excess = deciding.column("cost") - rule.max * deciding.passes
+    noise = stdtrit(excess.size - 1, 0.975) * excess.std(ddof=1) if excess.size > 1 else np.inf
+    certain = bool(abs(excess.mean()) * np.sqrt(excess.size) > noise)
+    if each is None:
+        reason = f"It spent {money(plain.cost())} and no try passed."
+    else:
+        digits = digits_beside(tidy(each), [rule.max], fewest=2 if each >= 1 else 4 if each >= 0.001 else 6)
+        reason = f"A success costs ${each:,.{digits}f}, against a cap of ${exactly(rule.max)}."
+    reason += " That is beyond chance." if certain else " That is within the noise."
+    return {"verdict": "met" if holds(worst) else "failed", "certain": certain, "reason": reason}

@@ -1,0 +1,105 @@
+from functools import cached_property
+from typing import ClassVar, Self
+
+from django.db import models
+from django.urls import reverse
+
+from campaigns.engine.models import Campaign
+from campaigns.golden.models import GoldenVersion
+from evalhub.db import JSONText
+from evalhub.teams.models import TeamOwned, User
+from evalhub.teams.scoping import TeamManager
+from review.releases.schema import PolicySpec
+
+
+class Policy(TeamOwned):
+    """One version of an agent's release policy. A change adds a row, and the newest holds."""
+
+    agent_name = models.CharField(max_length=200)
+    number = models.PositiveIntegerField()
+    golden_version = models.ForeignKey(GoldenVersion, on_delete=models.PROTECT, related_name="+")
+    settings = JSONText()  # PolicySpec.dump()
+    # None for the default, which no approver chose.
+    created_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "agent_name", "number"], name="one_policy")]
+
+    @cached_property
+    def spec(self) -> PolicySpec:
+        return PolicySpec.parse(self.settings)
+
+
+class Release(TeamOwned):
+    class Status(models.TextChoices):
+        WAITING = "waiting", "Waiting for a signature"
+        APPROVED = "approved", "Approved"
+        EXCEPTION = "approved_with_exception", "Approved with an exception"
+        REJECTED = "rejected", "Rejected"
+        REVOKED = "revoked", "Revoked"
+
+    SIGNED_OFF = (Status.APPROVED, Status.EXCEPTION)
+    OPEN = (Status.WAITING, *SIGNED_OFF)
+
+    agent_name = models.CharField(max_length=200)
+    agent_version = models.CharField(max_length=200)
+    requested_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    note = models.TextField(blank=True)
+    status = models.CharField(max_length=30, choices=Status, default=Status.WAITING)
+    # The signature that approved or rejected it. Its evidence is what the release shows from then on.
+    decision = models.ForeignKey("Signature", null=True, on_delete=models.PROTECT, related_name="+")
+    told_verdict = models.CharField(max_length=10, blank=True)  # The gate's, as its signers last heard it.
+
+    def __str__(self) -> str:
+        return f"{self.agent_name} {self.agent_version}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("release", args=[self.pk])
+
+    @property
+    def is_signed_off(self) -> bool:
+        return self.status in self.SIGNED_OFF
+
+    @property
+    def tone(self) -> str:
+        tones = {"waiting": "info", "approved": "good", "approved_with_exception": "warn"}
+        return tones.get(self.status, "bad")
+
+
+class Signature(TeamOwned):
+    """Only ever added. The audit trail holds the same facts, so that a change to either is found."""
+
+    class Meaning(models.TextChoices):
+        APPROVE = "approve", "I approve this version for production"
+        EXCEPTION = "exception", "I approve this version with an exception, though its gate is not met"
+        REJECT = "reject", "I reject this version"
+        REVOKE = "revoke", "I revoke this version's sign-off"
+
+    APPROVALS = (Meaning.APPROVE, Meaning.EXCEPTION)
+
+    release = models.ForeignKey(Release, on_delete=models.PROTECT, related_name="signatures")
+    signer = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    name = models.CharField(max_length=500)  # As it was that day.
+    meaning = models.CharField(max_length=10, choices=Meaning)
+    comment = models.TextField(blank=True)
+    evidence = JSONText()  # See review.releases.dossier.
+    digest = models.CharField(max_length=64)
+    basis = models.CharField(max_length=64)  # Approvals add up only on the same basis.
+    trials_digest = models.CharField(max_length=64, blank=True)  # Of an approval's transcripts.
+    entry_number = models.PositiveIntegerField()
+    entry_hash = models.CharField(max_length=64)
+
+    @property
+    def head(self) -> str:
+        """The audit trail's head once this was signed."""
+        return f"{self.entry_number}:{self.entry_hash}"
+
+
+class SignedCampaign(models.Model):
+    """Keeps a campaign that someone has signed on from being deleted."""
+
+    signature = models.ForeignKey(Signature, on_delete=models.PROTECT, related_name="+")
+    campaign = models.ForeignKey(Campaign, on_delete=models.PROTECT, related_name="+")
+
+    team_path = "signature__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()

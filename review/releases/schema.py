@@ -1,0 +1,90 @@
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from campaigns.gates import Gate
+from campaigns.harness.checks import AnyCheck
+from campaigns.spec import MAX_TRIALS_PER_TASK
+from evalhub.schema import ADVANCED, MULTILINE, Name, Schema
+from evalhub.stats.intervals import Estimate
+
+MAX_COMMENT = 4000
+Verdict = Literal["met", "failed", "undecided"]
+
+
+class RuleResult(BaseModel):
+    rule: str = Field(description="What it asks for, in words.")
+    verdict: Verdict
+    certain: bool = Field(description="The whole interval lies on the verdict's side of the bar.")
+    reason: str
+    estimate: Estimate | None = None
+    bar: float | None = None
+    tasks_to_decide: int | None = None
+
+
+class GateResult(BaseModel):
+    """Failed if any rule is, and met if all are."""
+
+    verdict: Verdict
+    rules: list[RuleResult]
+
+
+class JudgeName(Schema):
+    name: Name
+    version: Name
+
+
+class PolicySettings(Schema):
+    golden_version: int | None = Field(
+        None, ge=1, le=10**9, title="Version of the set", description="Empty: the one that is newest now."
+    )
+    trials: int = Field(
+        5, ge=1, le=MAX_TRIALS_PER_TASK, title="Least tries per task", description="Over all campaigns."
+    )
+    signatures: int = Field(1, ge=1, le=10, title="Signatures needed")
+    k: int | None = Field(
+        None, ge=1, title="k", description="For pass^k. Empty: the least tries.", json_schema_extra=ADVANCED
+    )
+    address: str | None = Field(
+        None,
+        max_length=2000,
+        title="The agent's address",
+        description="Only campaigns that called this URL count. Empty: any, and the release names it.",
+        json_schema_extra=ADVANCED,
+    )
+
+    @model_validator(mode="after")
+    def _k_fits(self) -> Self:
+        if self.k and self.k > self.trials:
+            raise ValueError(f"k is {self.k}, which needs at least as many tries, not {self.trials}")
+        return self
+
+
+class PolicySpec(PolicySettings):
+    agent: Name
+    golden_set: Name
+    checks: list[AnyCheck] = Field([], max_length=100)
+    judges: list[JudgeName] = Field([], max_length=100)
+    gate: Gate
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.gate:
+            raise ValueError("gate: a policy needs at least one rule")
+        return self
+
+    @property
+    def headline_k(self) -> int:
+        return self.k or self.trials
+
+
+class ReleaseRequest(Schema):
+    agent: Name
+    version: Name
+    note: str = Field(
+        "",
+        max_length=MAX_COMMENT,
+        title="Note for the approvers",
+        description="What is new in this version, and why it should ship.",
+        json_schema_extra=MULTILINE,
+    )
