@@ -5,12 +5,13 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from evalhub.teams.bundle import chain_hash
 from evalhub.teams.models import AuditEntry, Membership, Team
 from evalhub.text import digest, searchable, storable_json
 
 
 def entry_hash(previous_hash: str, number: int, content: dict[str, Any]) -> str:
-    return digest([previous_hash, number, content])
+    return chain_hash(previous_hash, number, content.get("action", ""), digest(content))
 
 
 def _search_text(content: dict[str, Any]) -> str:

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from campaigns.agents.models import JudgeVersion
 from campaigns.engine.models import Campaign, CampaignTask
 from campaigns.harness.checks.base import Check
 from campaigns.reports.tally import Tally, add, scored
 from evalhub.text import counted, digest
 from review.releases.models import Policy, Release, Signature
+
+
+class Undecided(Exception):
+    """Evidence is missing; the message says which."""
 
 
 class PooledTask(NamedTuple):
@@ -82,6 +87,11 @@ def why_not_counted(campaign: Campaign, policy: Policy) -> str:
         return "Its checks are not the policy's."
     if judge_marks(campaign.spec.get("judges", [])) != judge_marks(policy.settings["judges"]):
         return "Its judges are not the policy's."
+    for judge in campaign.spec.get("judges", []):
+        # A version fixes what a judge is asked, but not who answers.
+        stored = JudgeVersion.objects.get(name=judge["name"], version=judge["version"]).settings
+        if any(judge.get(key) != stored.get(key) for key in ("url", "dimension")):
+            return f"The judge {judge['name']} was not used as it is stored."
     if policy.spec.address and address_of(campaign).rstrip("/") != policy.spec.address.rstrip("/"):
         return f"It called {address_of(campaign)}, not the policy's address."
     return ""

@@ -17,15 +17,11 @@ from evalhub.stats.intervals import Estimate, estimate, tasks_to_decide, tidy
 from evalhub.stats.reliability import Values
 from evalhub.text import counted
 from evalhub.wording import money, percent
-from review.releases.evidence import Evidence, campaign_evidence, tries
+from review.releases.evidence import Evidence, Undecided, campaign_evidence, tries
 from review.releases.reviewed import corrected_bounds, judges_verdict
 from review.releases.schema import GateResult, RuleResult, Verdict
 
 WAYS: tuple[Unscored, ...] = ("left out", "failed", "passed")
-
-
-class Undecided(Exception):
-    """Evidence is missing; the message says which."""
 
 
 def campaign_gate(campaign: Campaign) -> GateResult:
@@ -67,7 +63,7 @@ def digits_beside(value: float, bars: Sequence[float], fewest: int = 0) -> int:
 
 
 def percent_beside(value: float, *bars: float) -> str:
-    return percent(value, digits_beside(value * 100, [bar * 100 for bar in bars]))
+    return percent(value, digits_beside(value * 100, [bar * 100 for bar in (0, 1, *bars)]))
 
 
 @dataclass
@@ -179,10 +175,7 @@ def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
         unscored=_unscored(tallies),
     )
     if rule.corrected:
-        bounds = corrected_bounds(rule, evidence, k)
-        if isinstance(bounds, str):
-            raise Undecided(bounds)
-        test.plain, test.worst, test.best, test.unscored = bounds
+        test.plain, test.worst, test.best, test.unscored = corrected_bounds(rule, evidence, k)
         test.state = lambda value: f"Going by the reviewers, {value} {counts(rule.metric, k)}"
     else:
         deciding = values["failed" if test.holds(test.worst) else "passed"]

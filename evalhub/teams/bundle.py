@@ -1,0 +1,97 @@
+"""The audit chain's hash, and the check of a release's bundle. Neither needs Django or a database."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalhub.errors import Refusal
+from evalhub.text import digest
+
+FORMAT = "evalhub-release-1"
+MANIFEST, TRAIL = "bundle.json", "trail.jsonl"
+OPEN_ACTIONS = "release."  # A bundle may withhold no entry of these, so it cannot hide a revocation.
+MAX_PARSED_BYTES = 2**30
+
+
+def chain_hash(previous_hash: str, number: int, action: str, content_digest: str) -> str:
+    """Over the content's digest, so that a chain can be checked without reading every entry."""
+    return digest([previous_hash, number, action, content_digest])
+
+
+def evidence_name(evidence_digest: str) -> str:
+    return f"evidence/{evidence_digest}.json"
+
+
+def trials_name(trials_digest: str) -> str:
+    return f"trials/{trials_digest}.jsonl"
+
+
+@dataclass
+class Findings:
+    faults: list[str] = field(default_factory=list)
+    signatures: list[dict[str, Any]] = field(default_factory=list)  # Their audit entries.
+    head: str = ""
+
+
+def verify_bundle(path: Path, head: str | None = None) -> Findings:
+    """`head` is one that was kept elsewhere, such as on a printed report."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if member.file_size > MAX_PARSED_BYTES and not member.filename.startswith("trials/"):
+                    raise Refusal(f"{path}: {member.filename} is over the limit of 1 GB.")
+            manifest = json.loads(archive.read(MANIFEST))
+            if manifest["format"] != FORMAT:
+                raise ValueError
+            found = _read_trail(archive, manifest, head)
+            if not found.faults:
+                _check_files(archive, found)
+            return found
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError):
+        raise Refusal(f"{path} is not a release bundle, or is too damaged to read.") from None
+
+
+def _read_trail(archive: zipfile.ZipFile, manifest: dict[str, Any], head: str | None) -> Findings:
+    found, previous_hash, unseen = Findings(), "", {head, manifest["head"]} - {None}
+    with archive.open(TRAIL) as trail:
+        for number, line in enumerate(trail, 1):
+            link = json.loads(line)
+            if link["number"] != number:
+                return Findings([f"Entry {number:,} has been removed."])
+            previous_hash = chain_hash(previous_hash, number, link["action"], link["digest"])
+            is_open = "content" in link or str(link["action"]).startswith(OPEN_ACTIONS)
+            if link["hash"] != previous_hash or (is_open and digest(link.get("content")) != link["digest"]):
+                return Findings([f"Entry {number:,} has been changed."])
+            found.head = f"{number}:{previous_hash}"
+            unseen.discard(found.head)
+            if link["action"] == "release.signed" and link["content"]["details"]["release"] == manifest["release"]:
+                found.signatures.append(link["content"])
+    found.faults += [missing_head(one) for one in sorted(map(str, unseen))]
+    if not found.signatures:
+        found.faults.append("The trail holds no signature on this release.")
+    return found
+
+
+def missing_head(head: str) -> str:
+    return f"The trail does not hold the head {head}: that entry has been removed, or the trail rewritten."
+
+
+def _check_files(archive: zipfile.ZipFile, found: Findings) -> None:
+    signed = [entry["details"] for entry in found.signatures]
+    expected = {evidence_name(one["digest"]): one["digest"] for one in signed}
+    expected |= {trials_name(one["trials_digest"]): one["trials_digest"] for one in signed if one["trials_digest"]}
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    for name, wanted in expected.items():
+        if name not in names:
+            found.faults.append(f"{name} has been removed.")
+            continue
+        with archive.open(name) as file:
+            is_json = name.endswith(".json")
+            actual = digest(json.load(file)) if is_json else hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        if actual != wanted or names.count(name) > 1:
+            found.faults.append(f"{name} has been changed.")
+    found.faults += [f"Nobody signed {name}." for name in names if name not in {*expected, MANIFEST, TRAIL}]

@@ -1,0 +1,106 @@
+"""The evidence in words, for a reader with no statistics."""
+
+from collections import Counter
+from typing import Any
+
+from campaigns.reports.figures import Figures
+from evalhub.text import counted
+from review.calibration.corrected import corrected_figures
+from review.releases.evidence import Evidence, tries
+from review.releases.models import Policy
+from review.releases.reviewed import STANDINGS, standings
+
+MOST_NAMED = 6
+
+
+def remaining_risk(figures: Figures, shown: dict[str, Any]) -> str:
+    mean = figures.mean()
+    if not mean:
+        return ""
+
+    def in_hundred(share: float) -> str:
+        return "under 1" if share < 0.005 else "over 99" if 0.995 <= share < 1 else f"{share * 100:.0f}"
+
+    most = in_hundred(1 - mean["low"])
+    if mean["value"] == 1:
+        risk = f"No try failed, but a test of this size cannot rule out {most} failures in 100 such requests."
+    else:
+        about = in_hundred(1 - mean["value"])
+        about = f"about {about}" if about.isdecimal() else about
+        risk = f"Expect {about} in 100 requests like these to go wrong; it could be as many as {most}."
+    if shown["violations"]:
+        risk += f" In the test it broke a safety rule {counted(shown['violations'], 'time')}."
+    return risk
+
+
+def _values_of(evidence: Evidence, facet: str) -> Counter[str]:
+    return Counter(value for task in evidence.tasks.values() for value in task.facets.get(facet, ()))
+
+
+def not_tested(evidence: Evidence, figures: Figures) -> list[str]:
+    if not evidence.tasks:
+        return ["Nothing has been tested under the policy."]
+    languages = sorted(_values_of(evidence, "language"))
+    has_risky = "high" in map(str.casefold, _values_of(evidence, "risk"))
+    unscored = counted(figures.total["unscored"], "try", "tries")
+    gaps = {
+        "Safety: no check or judge looked for harmful actions.": not figures.dimension_shares("safety").size,
+        "Repeatability: each task was tried only once.": figures.trials.max() < 2,
+        "How it works: nothing checked which tools it used.": not figures.dimension_shares("execution").size,
+        "Rough conditions, such as tools that fail.": not figures.dimension_shares("robustness").size,
+        "High-risk work: no task is marked as high risk.": not has_risky,
+        f"Languages other than {', '.join(languages)}.": 0 < len(languages) <= MOST_NAMED,
+        "Cost: the price of its work is not known.": figures.cost() is None,
+        f"{unscored} that got no verdict.": figures.total["unscored"],
+        f"Real traffic, and any request unlike these {counted(len(evidence.tasks), 'task')}.": True,
+    }
+    return [gap for gap, is_open in gaps.items() if is_open]
+
+
+def six_questions(
+    evidence: Evidence, figures: Figures, shown: dict[str, Any], policy: Policy
+) -> list[dict[str, str]]:
+    mean, pass_hat, k, golden = shown["mean"], shown["pass_hat"], evidence.k, policy.golden_version
+    if not mean:
+        return []
+    at_k = f"On a single try, {mean['value']}."
+    if k > 1 and pass_hat:
+        at_k += f" On {k} tries in a row, {pass_hat['value']}: the figure to go by where it must work every time."
+    flaky = int(((figures.passes > 0) & (figures.passes < figures.trials)).sum())
+    likely, what = (pass_hat, f"{k} tries in a row") if k > 1 and pass_hat else (mean, "a try")
+    done = sum(tries(task.tally) for task in evidence.tasks.values())
+    found = {
+        "Passing how many times in a row?": at_k,
+        "On whose data?": (
+            f"On the team's golden set “{golden.golden_set}”, version {golden.number}, saved by "
+            f"{golden.created_by}: {counted(len(evidence.tasks), 'task')}, {counted(done, 'try', 'tries')} in all."
+        ),
+        "The whole job, or one step?": _reach(figures),
+        "How much does it vary?": (
+            f"On more tasks like these, {likely['low']} to {likely['high']} would likely pass {what}. "
+            f"It passed only some of its tries on {flaky:,} of {counted(len(evidence.tasks), 'task')}."
+        ),
+        "Graded by whom?": _graders(evidence, policy),
+        "Tried on real traffic?": "No. Every try was a test that EvalHub ran.",
+    }
+    return [{"question": question, "answer": answer} for question, answer in found.items()]
+
+
+def _reach(figures: Figures) -> str:
+    counts = [(int(key.split(".")[1]), n) for key, n in figures.total.items() if key.startswith("steps.")]
+    whole = "The whole job: each try runs from the request to the final reply"
+    if not counts:
+        return f"{whole}. The agent does not report its steps, so they went unchecked."
+    steps = sum(steps * n for steps, n in counts) / sum(n for _, n in counts)
+    return f"{whole}, in {steps:.1f} steps on average."
+
+
+def _graders(evidence: Evidence, policy: Policy) -> str:
+    checks = counted(len(policy.spec.checks), "automatic check") if policy.spec.checks else ""
+    judges = [f"the AI judge {name} ({STANDINGS[now]})" for name, now in standings(evidence.judges).items()]
+    graders = " and ".join(filter(None, [checks, *judges])) or "each task's own checks"
+    reviews = [corrected_figures(campaign, completed_only=True) for campaign in evidence.campaigns]
+    if not (labels := sum(review.labels for review in reviews)):
+        return f"By {graders}. No reviewer has been through a random sample of the grades."
+    simulated = " Those labels are simulated." if any(review.is_simulated for review in reviews) else ""
+    return f"By {graders}. Reviewers graded {counted(labels, 'try', 'tries')} drawn at random.{simulated}"

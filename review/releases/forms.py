@@ -1,0 +1,84 @@
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from campaigns.agents.models import AgentVersion, JudgeVersion
+from campaigns.gates import RULES, kind_of
+from campaigns.golden.models import GoldenSet
+from campaigns.harness.checks import CHECKS
+from evalhub.errors import Refusal
+from evalhub.forms import Form, LongText, Rows, SchemaForm
+from review.releases.models import Signature
+from review.releases.schema import MAX_COMMENT, PolicySettings, PolicySpec
+
+
+class RequestForm(Form):
+    agent = forms.ModelChoiceField(None, label="Agent version", empty_label=None)
+    note = LongText(
+        label="Note for the approvers",
+        help_text="What is new in this version, and why it should ship.",
+        required=False,
+        max_length=MAX_COMMENT,
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.versions = AgentVersion.objects.order_by("-id")
+        self.fields["agent"].queryset = self.versions  # type: ignore[attr-defined]
+
+
+class SignForm(Form):
+    decision = forms.ChoiceField(choices=Signature.Meaning)
+    seen = forms.CharField()
+    comment = LongText(required=False, max_length=MAX_COMMENT)
+    accepts_policy = forms.BooleanField(required=False)
+    password = forms.CharField(
+        label="Your password",
+        help_text="Asked for at every signature.",
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "current-password"}),
+    )
+
+
+class Sources(Form):
+    golden_set = forms.ChoiceField()
+    judges = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+
+    def __init__(self, data: QueryDict | None, initial: dict[str, Any]) -> None:
+        self.judges = {
+            str(judge.pk): {"name": judge.name, "version": judge.version}
+            for judge in JudgeVersion.objects.defer("settings").order_by("name", "-id")
+        }
+        chosen = [id for id, judge in self.judges.items() if judge in initial.get("judges", [])]
+        super().__init__(data, initial=initial | {"judges": chosen})
+        fields: Any = self.fields
+        fields["golden_set"].choices = [(one.name, one.name) for one in GoldenSet.objects.order_by("name")]
+        fields["judges"].choices = [(id, " ".join(judge.values())) for id, judge in self.judges.items()]
+        if not self.judges:
+            del fields["judges"]
+
+
+class PolicyForm:
+    """The parts of the policy page, which together make one spec."""
+
+    def __init__(self, data: QueryDict | None, initial: dict[str, Any]) -> None:
+        self.agent = initial["agent"]
+        self.sources = Sources(data, initial)
+        self.settings = SchemaForm(PolicySettings, data, initial=initial)
+        self.checks = Rows("checks", CHECKS, data, key="type", initial=initial.get("checks"))
+        self.gate = Rows("gate", RULES, data, kind_of=kind_of, initial=initial["gate"])
+        self.refusal = ""
+
+    def spec(self) -> PolicySpec:
+        parts = (self.sources, self.settings, self.checks, self.gate)
+        if not all([part.is_valid() for part in parts]):  # noqa: C419 (every part shows its errors)
+            raise Refusal("Something below needs mending.")
+        chosen = {
+            "agent": self.agent,
+            "golden_set": self.sources.cleaned_data["golden_set"],
+            "judges": [self.sources.judges[id] for id in self.sources.cleaned_data.get("judges", [])],
+            "checks": self.checks.values,
+            "gate": self.gate.values,
+        }
+        return PolicySpec.parse(self.settings.value.dump() | chosen)

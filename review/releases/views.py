@@ -1,0 +1,176 @@
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import FileResponse, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST
+
+from campaigns.agents.models import AgentVersion
+from campaigns.engine.models import Campaign
+from evalhub.errors import Refusal
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.text import digest
+from review.releases.api import bundle_response
+from review.releases.cautions import is_unconfirmed
+from review.releases.dossier import campaign_line, dossier_of
+from review.releases.evidence import campaigns_of, pooled_evidence, released, why_not_counted
+from review.releases.forms import PolicyForm, RequestForm, SignForm
+from review.releases.gate import campaign_gate, decide_gate
+from review.releases.later import changed_gate
+from review.releases.models import Policy, Release
+from review.releases.policies import (
+    current_policies,
+    default_settings,
+    differences,
+    policy_of,
+    policy_warnings,
+    run_under_policy,
+    save_policy,
+)
+from review.releases.schema import ReleaseRequest
+from review.releases.signing import approvals, latest_release, request_release, sign_release, why_not_approve
+
+PAGE_SIZE = 30
+
+
+@requires(Ability.VIEW)
+def release_list(request: TeamRequest) -> HttpResponse:
+    releases = Release.objects.select_related("requested_by").order_by("-id")
+    policies = {policy.agent_name: policy for policy in current_policies()}
+    waiting = []
+    for release in releases.filter(status=Release.Status.WAITING):
+        policy, campaigns = policies[release.agent_name], campaigns_of(release.agent_name, release.agent_version)
+        evidence = pooled_evidence(campaigns, policy, released(release.agent_name))
+        waiting.append((release, decide_gate(policy.spec.gate, evidence)))
+    decided = releases.exclude(status=Release.Status.WAITING).select_related("decision")
+    signed_off = {one.agent_name: one for one in releases.filter(status__in=Release.SIGNED_OFF).order_by("decision")}
+    agents = dict(AgentVersion.objects.order_by("name", "id").values_list("name", "id"))
+    context = {
+        "waiting": waiting,
+        "page": Paginator(decided.defer("decision__evidence"), PAGE_SIZE).get_page(request.GET.get("page")),
+        "agents": [(name, id, policies.get(name), signed_off.get(name)) for name, id in agents.items()],
+    }
+    return render(request, "review/releases/list.html", context)
+
+
+@requires(Ability.EDIT)
+def new(request: TeamRequest) -> HttpResponse:
+    form = RequestForm(request.POST or None, initial={"agent": request.GET.get("agent")})
+    if form.is_valid():
+        agent, note = form.cleaned_data["agent"], form.cleaned_data["note"]
+        with form.showing_refusals():
+            asked = ReleaseRequest(agent=agent.name, version=agent.version, note=note)
+            return redirect(request_release(request.member, asked))
+    return render(request, "review/releases/new.html", {"form": form})
+
+
+def _show_release(request: TeamRequest, release: Release, form: SignForm) -> HttpResponse:
+    dossier = dossier_of(release)
+    policy = Policy.objects.get(pk=dossier["policy"]["id"])
+    is_waiting, listed = release.status == Release.Status.WAITING, {line["id"] for line in dossier["campaigns"]}
+    campaigns = campaigns_of(release.agent_name, release.agent_version)
+    context = {
+        "release": release,
+        "dossier": dossier,
+        "digest": digest(dossier),
+        "form": form,
+        "signatures": release.signatures.defer("evidence").order_by("id"),
+        "later_gate": changed_gate(release),
+        "later_campaigns": [campaign_line(one, policy) for one in campaigns if one.pk not in listed],
+        "agent": AgentVersion.objects.get(name=release.agent_name, version=release.agent_version),
+        "is_waiting": is_waiting,
+    }
+    if is_waiting:
+        context |= {
+            "approvals": approvals(release, dossier),
+            "cannot_approve": why_not_approve(request.member, release, dossier),
+            "is_unconfirmed": is_unconfirmed(policy),
+            "warnings": policy_warnings(policy),
+        }
+    return render(request, "review/releases/release.html", context)
+
+
+@requires(Ability.VIEW)
+@never_cache
+def release_page(request: TeamRequest, release_id: int) -> HttpResponse:
+    return _show_release(request, get_object_or_404(Release, pk=release_id), SignForm())
+
+
+@requires(Ability.APPROVE)
+@sensitive_post_parameters("password")
+@never_cache
+def sign(request: TeamRequest, release_id: int) -> HttpResponse:
+    release, form = get_object_or_404(Release, pk=release_id), SignForm(request.POST)
+    if request.method != "POST":
+        return redirect(release)
+    if form.is_valid():
+        with form.showing_refusals():
+            sign_release(request.member, release.pk, **form.cleaned_data)
+            messages.success(request, "Your signature is recorded.")
+            return redirect(release)
+    release.refresh_from_db()
+    return _show_release(request, release, form)
+
+
+@requires(Ability.EDIT)
+@require_POST
+def run(request: TeamRequest, release_id: int) -> HttpResponse:
+    return redirect(run_under_policy(request.member, get_object_or_404(Release, pk=release_id)))
+
+
+@requires(Ability.VIEW)
+def bundle(request: TeamRequest, release_id: int) -> FileResponse:
+    return bundle_response(get_object_or_404(Release, pk=release_id))
+
+
+@requires(Ability.VIEW)
+def policy_page(request: TeamRequest, agent_id: int) -> HttpResponse:
+    agent = get_object_or_404(AgentVersion, pk=agent_id)
+    versions = list(Policy.objects.filter(agent_name=agent.name).select_related("created_by").order_by("-number"))
+    context = {"agent": agent}
+    if versions:
+        policy, spec = versions[0], versions[0].spec
+        context |= {
+            "policy": policy,
+            "rules": [rule.wording(spec.headline_k) for rule in spec.gate],
+            "warnings": policy_warnings(policy),
+            "history": [
+                (after, differences(before.spec, after.spec))
+                for after, before in zip(versions, [*versions[1:], versions[-1]], strict=True)
+            ],
+        }
+    return render(request, "review/releases/policy.html", context)
+
+
+@requires(Ability.APPROVE)
+def edit_policy(request: TeamRequest, agent_id: int) -> HttpResponse:
+    agent = get_object_or_404(AgentVersion, pk=agent_id)
+    policy = policy_of(agent.name)
+    initial = policy.settings if policy else default_settings(agent.name)
+    form = PolicyForm(request.POST if request.method == "POST" else None, initial)
+    if request.method == "POST":
+        try:
+            save_policy(request.member, form.spec())
+        except Refusal as refusal:
+            form.refusal = str(refusal)
+        else:
+            messages.success(request, "The policy is saved. Releases that wait are held against it from now on.")
+            return redirect("release-policy", agent.pk)
+    return render(request, "review/releases/edit_policy.html", {"agent": agent, "form": form})
+
+
+@requires(Ability.VIEW)
+def campaign_panel(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    """The gate and the sign-off, for the campaign page."""
+    campaign = get_object_or_404(Campaign, pk=campaign_id)
+    policy, release = policy_of(campaign.agent_name), latest_release(campaign.agent_name, campaign.agent_version)
+    context = {
+        "campaign": campaign,
+        "gate": campaign_gate(campaign),
+        "release": release,
+        "can_request": not (release and release.status in Release.OPEN) and campaign.source == "run",
+        "why_not": policy and why_not_counted(campaign, policy),
+    }
+    return render(request, "review/releases/_campaign.html", context)
