@@ -1,0 +1,10 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+
+class Review(AppConfig):
+    name = "review"
+
+    def ready(self) -> None:
+        import_module("review.releases.later")  # It listens for campaigns that end.
