@@ -9,6 +9,8 @@ from evalhub.teams.models import Ability
 @requires(Ability.BELONG)
 def home(request: TeamRequest) -> HttpResponse:
     """Each person lands on their own work."""
+    if request.member.can(Ability.APPROVE) and not request.member.can(Ability.EDIT):
+        return redirect("releases")
     if request.member.can(Ability.VIEW):
         return redirect("campaigns")
     return redirect("review-start")

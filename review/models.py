@@ -2,5 +2,6 @@
 
 from review.calibration import models as calibration
 from review.queue import models as queue
+from review.releases import models as releases
 
-__all__ = ["calibration", "queue"]
+__all__ = ["calibration", "queue", "releases"]

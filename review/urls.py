@@ -1,5 +1,6 @@
 from django.urls import include, path
 
 urlpatterns = [
-    path("", include(f"review.{feature}.urls")) for feature in ("queue", "calibration", "improvement")
+    path("", include(f"review.{feature}.urls"))
+    for feature in ("queue", "calibration", "improvement", "releases")
 ]

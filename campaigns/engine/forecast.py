@@ -6,7 +6,9 @@ from django.db.models import Avg
 from django.utils import timezone
 
 from campaigns.engine.models import Campaign
+from campaigns.gates import unreachable
 from campaigns.golden.task import Task
+from campaigns.golden.versions import find_version
 from campaigns.harness.judges.judge import Judge
 from campaigns.reports.report import report_of
 from campaigns.spec import CampaignSpec
@@ -64,6 +66,17 @@ def _judging_cost(judges: list[Judge], basis: Campaign, trials: int) -> float | 
                 return None
             prices.append(price / len(sampled))
     return sum(prices) * trials
+
+
+def gate_warnings(spec: CampaignSpec) -> list[str]:
+    """The rules that not even a perfect agent could meet on the stored set."""
+    if not spec.gate:
+        return []
+    tasks = find_version(spec.golden_set.name, spec.golden_version).tasks()
+    labels = list(tasks.values_list("labels", flat=True))
+    count = min(spec.task_limit or len(labels), len(labels))
+    chosen = [labels[place * len(labels) // count] for place in range(count)]
+    return unreachable(spec.gate, chosen, spec.trials, spec.k or spec.trials)
 
 
 def seconds_left(campaign: Campaign) -> float | None:

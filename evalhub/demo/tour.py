@@ -57,6 +57,14 @@ def start_second_version(hub: Hub, agent_url: str) -> dict[str, Any]:
     return dict(hub.post("campaigns/", spec))
 
 
+def request_release(hub: Hub, campaign: dict[str, Any]) -> None:
+    """It waits for the visitor, as the first admin is an approver too."""
+    note = "Simulated request: version 2.0 passes more tries than 1.0, so we would like to ship it."
+    hub.post(
+        "releases/", {"agent": campaign["agent_name"], "version": campaign["agent_version"], "note": note}
+    )
+
+
 def load_tour(hub: Hub, agent_url: str) -> str:
     """Start the demo's campaign, unless an earlier start did. Returns the address of its page."""
     # The demo's is among a team's first campaigns, or else is loaded once more.
@@ -66,6 +74,6 @@ def load_tour(hub: Hub, agent_url: str) -> str:
     else:
         hub.upload("golden-sets/", TASKS, name=GOLDEN_SET)
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
-        start_second_version(hub, agent_url)
+        request_release(hub, start_second_version(hub, agent_url))
         review_in_part(hub, campaign["id"])
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

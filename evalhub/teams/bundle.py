@@ -68,7 +68,10 @@ def _read_trail(archive: zipfile.ZipFile, manifest: dict[str, Any], head: str | 
                 return Findings([f"Entry {number:,} has been changed."])
             found.head = f"{number}:{previous_hash}"
             unseen.discard(found.head)
-            if link["action"] == "release.signed" and link["content"]["details"]["release"] == manifest["release"]:
+            if (
+                link["action"] == "release.signed"
+                and link["content"]["details"]["release"] == manifest["release"]
+            ):
                 found.signatures.append(link["content"])
     found.faults += [missing_head(one) for one in sorted(map(str, unseen))]
     if not found.signatures:
@@ -83,7 +86,9 @@ def missing_head(head: str) -> str:
 def _check_files(archive: zipfile.ZipFile, found: Findings) -> None:
     signed = [entry["details"] for entry in found.signatures]
     expected = {evidence_name(one["digest"]): one["digest"] for one in signed}
-    expected |= {trials_name(one["trials_digest"]): one["trials_digest"] for one in signed if one["trials_digest"]}
+    expected |= {
+        trials_name(one["trials_digest"]): one["trials_digest"] for one in signed if one["trials_digest"]
+    }
     names = [name for name in archive.namelist() if not name.endswith("/")]
     for name, wanted in expected.items():
         if name not in names:

@@ -150,7 +150,7 @@ def first_admin_link() -> str | None:
         return None
     team = _local_team()
     with scope(team=team):
-        return issue_invitation(team, [Role.ADMIN.value])
+        return issue_invitation(team, [Role.APPROVER.value, Role.ADMIN.value])
 
 
 @transaction.atomic

@@ -30,5 +30,7 @@ def issue_service_token(admin: Membership, name: str, role: str) -> str:
     service, _ = Membership.objects.get_or_create(team=admin.team, user=user, defaults={"roles": [role]})
     if service.roles != [role]:
         raise Refusal(f"The service “{name}” exists with the role {service.roles[0]}. Choose another name.")
-    audit.record(admin, "service.token_issued", f"made a token for the service “{name}”, as {role}")
+    audit.record(
+        admin, "service.token_issued", f"made a token for the service “{name}”, as {role}", service=user.pk
+    )
     return issue_token(service, name)

@@ -68,6 +68,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Release',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('agent_name', models.CharField(max_length=200)),
+                ('agent_version', models.CharField(max_length=200)),
+                ('note', models.TextField(blank=True)),
+                ('status', models.CharField(choices=[('waiting', 'Waiting for a signature'), ('approved', 'Approved'), ('approved_with_exception', 'Approved with an exception'), ('rejected', 'Rejected'), ('revoked', 'Revoked')], default='waiting', max_length=30)),
+                ('told_verdict', models.CharField(blank=True, max_length=10)),
+                ('requested_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.CreateModel(
             name='Sample',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -94,6 +111,41 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='items', to='review.sample'),
         ),
         migrations.CreateModel(
+            name='Signature',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=500)),
+                ('meaning', models.CharField(choices=[('approve', 'I approve this version for production'), ('exception', 'I approve this version with an exception, though its gate is not met'), ('reject', 'I reject this version'), ('revoke', "I revoke this version's sign-off")], max_length=10)),
+                ('comment', models.TextField(blank=True)),
+                ('evidence', evalhub.db.JSONText()),
+                ('digest', models.CharField(max_length=64)),
+                ('basis', models.CharField(max_length=64)),
+                ('trials_digest', models.CharField(blank=True, max_length=64)),
+                ('entry_number', models.PositiveIntegerField()),
+                ('entry_hash', models.CharField(max_length=64)),
+                ('release', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='signatures', to='review.release')),
+                ('signer', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.AddField(
+            model_name='release',
+            name='decision',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='review.signature'),
+        ),
+        migrations.CreateModel(
+            name='SignedCampaign',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('campaign', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.campaign')),
+                ('signature', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='review.signature')),
+            ],
+        ),
+        migrations.CreateModel(
             name='TrustPolicy',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -102,6 +154,22 @@ class Migration(migrations.Migration):
                 ('days', models.PositiveIntegerField(default=90)),
                 ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Policy',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('agent_name', models.CharField(max_length=200)),
+                ('number', models.PositiveIntegerField()),
+                ('settings', evalhub.db.JSONText()),
+                ('created_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('golden_version', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.goldenversion')),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('team', 'agent_name', 'number'), name='one_policy')],
+            },
         ),
         migrations.CreateModel(
             name='Reservation',

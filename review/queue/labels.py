@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from django.db import transaction
 from django.db.models import F, Min, Q, QuerySet
+from django.dispatch import Signal
 from pydantic import Field, field_validator, model_validator
 
 from evalhub.errors import Conflict, Refusal
@@ -16,6 +17,9 @@ from review.queue.models import Dispute, FailureType, Item, Label, Sample, Verdi
 
 MAX_NOTE = 10_000
 MAX_PROPOSAL = 100_000
+
+# Sent with `sample` after a label that leaves none of its items without a verdict.
+sample_settled = Signal()
 
 
 class LabelSpec(Schema):
@@ -106,6 +110,8 @@ def _add_label(member: Membership, sample: Sample, item: Item, spec: LabelSpec, 
         # Dated by its last first reading: settling an old disagreement must not renew a judge's trust.
         sample.completed_at = _last_read(sample) if is_complete else None
         sample.save(update_fields=["completed_at"])
+    if is_complete:
+        transaction.on_commit(lambda: sample_settled.send_robust(Sample, sample=sample))
     return label
 
 

@@ -161,7 +161,9 @@ class Check(TeamAPI):
     )
     def get(self, request: Request) -> Response:
         """Whether a version holds a valid sign-off."""
-        agent, version = (storable(request.query_params.get(name, "")).strip() for name in ("agent", "version"))
+        agent, version = (
+            storable(request.query_params.get(name, "")).strip() for name in ("agent", "version")
+        )
         if not agent or not version:
             raise Refusal("Give both “agent” and “version”.")
         release = latest_release(agent, version)

@@ -23,7 +23,9 @@ def is_unconfirmed(policy: Policy) -> bool:
     return not policy.created_by_id and not signed.exists()
 
 
-def cautions(release: Release, policy: Policy, campaigns: Sequence[Campaign], evidence: Evidence) -> list[str]:
+def cautions(
+    release: Release, policy: Policy, campaigns: Sequence[Campaign], evidence: Evidence
+) -> list[str]:
     return [
         *_of_policy(policy, campaigns, evidence),
         *_of_campaigns(campaigns, evidence),
@@ -103,7 +105,10 @@ def _of_history(release: Release, baseline: Signature | None) -> Iterator[str]:
     if not release.requested_by.is_person:
         yield "A script asked for this release, so EvalHub cannot tell which person is behind it."
     for entry in _entries_since(baseline).filter(search_text__endswith="member.added"):
-        if entry["details"].get("invited_by") == release.requested_by.email and "approver" in entry["summary"]:
+        if (
+            entry["details"].get("invited_by") == release.requested_by.email
+            and "approver" in entry["summary"]
+        ):
             yield f"{release.requested_by}, who asks for this release, invited an approver: {entry['summary']}."
 
 

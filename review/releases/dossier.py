@@ -62,7 +62,11 @@ def compile_dossier(release: Release) -> Dossier:
         "risk": answers.remaining_risk(figures, shown),
         "figures": shown,
         "baseline": baseline
-        and {"release": baseline.release_id, "version": baseline.evidence["version"], "digest": baseline.digest},
+        and {
+            "release": baseline.release_id,
+            "version": baseline.evidence["version"],
+            "digest": baseline.digest,
+        },
         "comparison": _comparison(evidence),
         "worst": _worst_failures(evidence),
         "not_tested": answers.not_tested(evidence, figures),
@@ -159,7 +163,9 @@ def _worst_failures(evidence: Evidence) -> dict[str, Any]:
         is_risky = "high" in map(str.casefold, facets.get("risk", ()))
         return tally.get("safety.failed", 0), is_risky, 1 - tally.get("passed", 0) / scored(tally)
 
-    failing = [key for key, task in evidence.tasks.items() if scored(task.tally) > task.tally.get("passed", 0)]
+    failing = [
+        key for key, task in evidence.tasks.items() if scored(task.tally) > task.tally.get("passed", 0)
+    ]
     lines = []
     for key in sorted(failing, key=badness, reverse=True)[:WORST_SHOWN]:
         tally, (violations, is_risky, _) = evidence.tasks[key].tally, badness(key)

@@ -12,6 +12,7 @@ from evalhub.teams import audit
 from evalhub.teams.members import lock_team
 from evalhub.teams.models import Ability, Membership, Topic
 from evalhub.teams.notices import notify
+from review.queue.labels import sample_settled
 from review.releases.evidence import campaigns_of, pooled_evidence
 from review.releases.gate import decide_gate
 from review.releases.models import Policy, Release
@@ -43,8 +44,10 @@ def tell_signers(release: Release) -> None:
     if gate.verdict == release.told_verdict:
         return
     lock_team(release.team)
-    if not Release.objects.filter(pk=release.pk).exclude(told_verdict=gate.verdict).update(
-        told_verdict=gate.verdict
+    if (
+        not Release.objects.filter(pk=release.pk)
+        .exclude(told_verdict=gate.verdict)
+        .update(told_verdict=gate.verdict)
     ):
         return
     summary = f"found that later evidence makes the gate of {release} {gate.verdict}"
@@ -69,3 +72,8 @@ def watch_releases(**which: str) -> None:
 @receiver([campaign_ended, campaign_paused])
 def _campaign_stopped(campaign: Campaign, **kwargs: Any) -> None:
     watch_releases(agent_name=campaign.agent_name, agent_version=campaign.agent_version)
+
+
+@receiver(sample_settled)
+def _sample_settled(**kwargs: Any) -> None:
+    watch_releases()  # A judge's standing bears on every agent that it grades.

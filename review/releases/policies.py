@@ -139,7 +139,9 @@ def policy_warnings(policy: Policy) -> list[str]:
     warnings = unreachable(spec.gate, labels, needed, spec.headline_k)
     approvers = sum(member.can(Ability.APPROVE) for member in Membership.objects.all())
     if approvers < spec.signatures:
-        warnings.append(f"The policy needs more approvers than the team has: {spec.signatures} to {approvers}.")
+        warnings.append(
+            f"The policy needs more approvers than the team has: {spec.signatures} to {approvers}."
+        )
     return warnings
 
 

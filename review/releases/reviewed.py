@@ -61,7 +61,9 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
             unknown.append(f"tries of {campaign} that no completed sample covers")
     if not plain:
         kind = "sample" if rule.metric == "mean" else "sample by task"
-        raise Undecided(f"Reviewers have not completed the first {kind}{' of this slice' * bool(rule.slice)}.")
+        raise Undecided(
+            f"Reviewers have not completed the first {kind}{' of this slice' * bool(rule.slice)}."
+        )
     return Bounds(_averaged(plain), _averaged(worst), _averaged(best), " and ".join(dict.fromkeys(unknown)))
 
 
@@ -76,4 +78,8 @@ def judges_verdict(judges: list[dict[str, Any]]) -> dict[str, Any]:
     reason = " ".join(f"The judge {judge} is {STANDINGS[standing]}." for judge, standing in found.items())
     if "not_trusted" not in found.values() and "needs_labels" in found.values():
         raise Undecided(reason)
-    return {"verdict": "failed" if "not_trusted" in found.values() else "met", "certain": True, "reason": reason}
+    return {
+        "verdict": "failed" if "not_trusted" in found.values() else "met",
+        "certain": True,
+        "reason": reason,
+    }

@@ -14,7 +14,7 @@ from evalhub.schema import unknown
 from evalhub.teams import audit
 from evalhub.teams.access import demand
 from evalhub.teams.members import lock_team
-from evalhub.teams.models import Ability, Membership, Topic
+from evalhub.teams.models import Ability, AuditEntry, Membership, Topic
 from evalhub.teams.notices import notify
 from evalhub.text import digest, dump_json, storable
 from review.releases.cautions import is_unconfirmed
@@ -42,7 +42,9 @@ def request_release(editor: Membership, asked: ReleaseRequest) -> Release:
     lock_team(editor.team)
     versions = list(AgentVersion.objects.filter(name=asked.agent).values_list("version", flat=True))
     if not versions:
-        raise Refusal(f"EvalHub has not run an agent named “{asked.agent}”. Imported results earn no release.")
+        raise Refusal(
+            f"EvalHub has not run an agent named “{asked.agent}”. Imported results earn no release."
+        )
     if asked.version not in versions:
         raise Refusal(f"{asked.agent}: {unknown('version', asked.version, versions)}")
     if (earlier := latest_release(asked.agent, asked.version)) and earlier.status in Release.OPEN:
@@ -75,6 +77,12 @@ def approvals(release: Release, dossier: Dossier) -> list[Signature]:
 def why_not_approve(member: Membership, release: Release, dossier: Dossier) -> str:
     if member.user_id == release.requested_by_id:
         return "You asked for this release, so another approver has to approve it."
+    issued = AuditEntry.objects.filter(search_text__endswith=" service.token_issued")
+    if any(
+        (entry["actor"], entry["details"].get("service")) == (member.user.email, release.requested_by_id)
+        for entry in issued.values_list("content", flat=True)
+    ):
+        return "A service whose token you made asked for this release, so another approver has to approve it."
     if any(signature.signer_id == member.user_id for signature in approvals(release, dossier)):
         return "You have approved this already. It waits for another approver."
     if dossier["is_unfinished"]:
@@ -134,7 +142,9 @@ def _check_approval(
             else "The gate is not met. It can be approved only with an exception and a written reason."
         )
     if is_unconfirmed(start_policy(approver.team, release.agent_name)) and not accepts_policy:
-        raise Refusal("No approver has chosen this policy yet. Confirm that it is the right test, or change it.")
+        raise Refusal(
+            "No approver has chosen this policy yet. Confirm that it is the right test, or change it."
+        )
 
 
 def _sign(

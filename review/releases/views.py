@@ -41,11 +41,16 @@ def release_list(request: TeamRequest) -> HttpResponse:
     policies = {policy.agent_name: policy for policy in current_policies()}
     waiting = []
     for release in releases.filter(status=Release.Status.WAITING):
-        policy, campaigns = policies[release.agent_name], campaigns_of(release.agent_name, release.agent_version)
+        policy, campaigns = (
+            policies[release.agent_name],
+            campaigns_of(release.agent_name, release.agent_version),
+        )
         evidence = pooled_evidence(campaigns, policy, released(release.agent_name))
         waiting.append((release, decide_gate(policy.spec.gate, evidence)))
     decided = releases.exclude(status=Release.Status.WAITING).select_related("decision")
-    signed_off = {one.agent_name: one for one in releases.filter(status__in=Release.SIGNED_OFF).order_by("decision")}
+    signed_off = {
+        one.agent_name: one for one in releases.filter(status__in=Release.SIGNED_OFF).order_by("decision")
+    }
     agents = dict(AgentVersion.objects.order_by("name", "id").values_list("name", "id"))
     context = {
         "waiting": waiting,
@@ -69,7 +74,10 @@ def new(request: TeamRequest) -> HttpResponse:
 def _show_release(request: TeamRequest, release: Release, form: SignForm) -> HttpResponse:
     dossier = dossier_of(release)
     policy = Policy.objects.get(pk=dossier["policy"]["id"])
-    is_waiting, listed = release.status == Release.Status.WAITING, {line["id"] for line in dossier["campaigns"]}
+    is_waiting, listed = (
+        release.status == Release.Status.WAITING,
+        {line["id"] for line in dossier["campaigns"]},
+    )
     campaigns = campaigns_of(release.agent_name, release.agent_version)
     context = {
         "release": release,
@@ -128,7 +136,9 @@ def bundle(request: TeamRequest, release_id: int) -> FileResponse:
 @requires(Ability.VIEW)
 def policy_page(request: TeamRequest, agent_id: int) -> HttpResponse:
     agent = get_object_or_404(AgentVersion, pk=agent_id)
-    versions = list(Policy.objects.filter(agent_name=agent.name).select_related("created_by").order_by("-number"))
+    versions = list(
+        Policy.objects.filter(agent_name=agent.name).select_related("created_by").order_by("-number")
+    )
     context = {"agent": agent}
     if versions:
         policy, spec = versions[0], versions[0].spec
@@ -156,7 +166,9 @@ def edit_policy(request: TeamRequest, agent_id: int) -> HttpResponse:
         except Refusal as refusal:
             form.refusal = str(refusal)
         else:
-            messages.success(request, "The policy is saved. Releases that wait are held against it from now on.")
+            messages.success(
+                request, "The policy is saved. Releases that wait are held against it from now on."
+            )
             return redirect("release-policy", agent.pk)
     return render(request, "review/releases/edit_policy.html", {"agent": agent, "form": form})
 
@@ -165,7 +177,10 @@ def edit_policy(request: TeamRequest, agent_id: int) -> HttpResponse:
 def campaign_panel(request: TeamRequest, campaign_id: int) -> HttpResponse:
     """The gate and the sign-off, for the campaign page."""
     campaign = get_object_or_404(Campaign, pk=campaign_id)
-    policy, release = policy_of(campaign.agent_name), latest_release(campaign.agent_name, campaign.agent_version)
+    policy, release = (
+        policy_of(campaign.agent_name),
+        latest_release(campaign.agent_name, campaign.agent_version),
+    )
     context = {
         "campaign": campaign,
         "gate": campaign_gate(campaign),

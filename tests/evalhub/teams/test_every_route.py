@@ -24,6 +24,8 @@ from evalhub.teams.secrets import save_secret
 from evalhub.teams.tokens import issue_token
 from review.queue.labels import LabelSpec, submit_label
 from review.queue.models import Dispute, Sample
+from review.releases.schema import ReleaseRequest
+from review.releases.signing import request_release
 from tests.conftest import browser_of
 
 PUBLIC = {
@@ -62,6 +64,9 @@ def objects(team, join):
         "judge_id": judge.pk,
         "study_id": study.pk,
         "campaign_id": campaign.pk,
+        "release_id": request_release(
+            admin, ReleaseRequest(agent="refunds-bot", version=base.agent_version)
+        ).pk,
         "base_id": base.pk,
         "trial_id": campaign.trials.first().pk,
         "agent_id": campaign.agent_id,
