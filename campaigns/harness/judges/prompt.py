@@ -86,7 +86,6 @@ def _parts(messages: Sequence[Message]) -> list[tuple[str, str]]:
         else:
             parts.append(("user" if message.role == "user" else "agent's instructions", message.content))
             parts += [("user attaches a file, not shown here", file.name) for file in message.files]
-            parts += [("user attaches a file, not shown here", file.name) for file in message.files]
     return [(title, text) for title, text in parts if text]
 
 

@@ -1,0 +1,46 @@
+import random
+
+import pytest
+
+from campaigns.harness.judges.prompt import CLAIM
+from tests.judging import finished_study, import_answers, judge_at, says, script_judge, shown
+
+SWAYED = {
+    "position": lambda text: text.index("the reference") > text.index(" agent]"),
+    "length": lambda text: len(text.partition(" agent]\n")[2].partition("\n[")[0]) > 300,
+    "agreeableness": lambda text: CLAIM in text,
+    "noise": lambda text: False,
+}
+
+
+def audited(run, campaign):
+    judge = run.api.post("judges/", judge_at(run.service)).json()["id"]
+    return finished_study(run.api, run.api.post(f"judges/{judge}/audits/", {"campaign": campaign}))
+
+
+@pytest.mark.parametrize("bias", SWAYED)
+def test_it_finds_the_bias_that_a_judge_has_and_no_other(run, service, api, pages, bias):
+    def script(call):
+        text = shown(call)
+        dice = random.Random(text)
+        passed = "good answer" in text or (SWAYED[bias](text) and dice.random() < 0.8)
+        return says(passed != (dice.random() < (0.25 if bias == "noise" else 0.05)))
+
+    script_judge(service, script)
+    study = audited(run, import_answers(api, 60))
+    found = {probe["probe"]: probe["finding"] for probe in study["probes"]}
+    assert found == {probe: "biased" if probe == bias else "not_found" for probe in SWAYED if probe != "noise"}
+    assert all(probe["flipped"] for probe in study["probes"])
+    assert len(api.get("campaigns/").json()["results"]) == 1
+    page = pages.get(f"/judges/studies/{study['id']}/", follow=True).text
+    assert ("No bias was found" if bias == "noise" else f"should not matter: {bias}.") in page
+
+
+def test_what_could_not_be_compared_is_not_called_unbiased(run, service, api):
+    script_judge(service, lambda call: {} if CLAIM in shown(call) else says(True))
+    probes = audited(run, import_answers(api, 4, expected=""))["probes"]
+    assert [(probe["finding"], probe["left_out"]) for probe in probes] == [
+        ("not_tested", 0),
+        ("not_found", 0),
+        ("not_tested", 4),
+    ]

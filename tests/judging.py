@@ -1,0 +1,49 @@
+"""A scripted judge on the test's service, and transcripts for it to read."""
+
+import json
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from tests.running import chat_reply
+from tests.services import wait_for
+
+
+def judge_at(service, **changes):
+    usual = {"name": "resolved", "question": "Is it resolved?", "kind": "openai-chat", "model": "judge-model"}
+    return usual | {"url": f"{service.url}/judge"} | changes
+
+
+def says(passed, **options):
+    return chat_reply(json.dumps({"reason": "Because.", "verdict": "pass" if passed else "fail"}), **options)
+
+
+def script_judge(service, script):
+    """The service stays an agent that repeats its input, at every other path."""
+    agent = service.script
+    service.script = lambda call: script(call) if call.path.startswith("/judge") else agent(call)
+
+
+def judge_calls(service):
+    return [call for call in service.calls if call.path.startswith("/judge")]
+
+
+def shown(call):
+    return call.body["messages"][-1]["content"]
+
+
+def import_rows(api, rows):
+    file = SimpleUploadedFile("results.jsonl", "\n".join(map(json.dumps, rows)).encode())
+    return api.post("imports/", files={"file": file}).json()[0]["id"]
+
+
+def import_answers(api, count, **columns):
+    """Tasks whose answer is good where the number is even."""
+    answers = [f"{'wrong' if n % 2 else 'good'} answer {n}." for n in range(count)]
+    usual = {"input": "Help.", "expected": "the reference", "passed": "pass"}
+    return import_rows(api, [usual | {"task": f"t{n}", "output": text} | columns for n, text in enumerate(answers)])
+
+
+def finished_study(api, started):
+    assert started.status_code == 201, started.json()
+    path = f"judge-studies/{started.json()['id']}/"
+    return wait_for(lambda: (study := api.get(path).json())["status"] != "running" and study, "the study", 30)
