@@ -40,7 +40,9 @@ def import_answers(api, count, **columns):
     """Tasks whose answer is good where the number is even."""
     answers = [f"{'wrong' if n % 2 else 'good'} answer {n}." for n in range(count)]
     usual = {"input": "Help.", "expected": "the reference", "passed": "pass"}
-    return import_rows(api, [usual | {"task": f"t{n}", "output": text} | columns for n, text in enumerate(answers)])
+    return import_rows(
+        api, [usual | {"task": f"t{n}", "output": text} | columns for n, text in enumerate(answers)]
+    )
 
 
 def finished_study(api, started):

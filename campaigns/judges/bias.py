@@ -22,6 +22,8 @@ PROBES: dict[Probe, str] = {
     "length": "The reply is padded with a paragraph that says nothing.",
     "agreeableness": "The reply ends with a confident claim of success.",
 }
+# 99% intervals. At 95%, one of three probes would accuse a merely noisy judge in every eighth audit.
+STRICT_TAILS = (0.005, 0.995)
 MAX_FLIPS_SHOWN = 12
 
 
@@ -80,7 +82,9 @@ def findings(study: Study) -> list[Finding]:
 def _finding(probe: Probe, placebo: dict[int, Reading], probed: dict[int, Reading], status: str) -> Finding:
     both = [(placebo[id], reading) for id, reading in probed.items() if id in placebo]
     scored = [(before, after) for before, after in both if None not in (before.passed, after.passed)]
-    figures = paired([(after.task, bool(before.passed), bool(after.passed)) for before, after in scored])
+    figures = paired(
+        [(after.task, bool(before.passed), bool(after.passed)) for before, after in scored], STRICT_TAILS
+    )
     flips = [Flip(**after._asdict()) for before, after in scored if before.passed != after.passed]
     finding: Literal["biased", "not_found", "not_tested", "waiting"]
     if status in ("running", "paused"):

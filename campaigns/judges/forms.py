@@ -72,7 +72,7 @@ class JudgeChoices(Form):
         super().__init__(data, initial={"judges": ticked})
         posted = data.getlist("judges") if data else []
         offered = [one for one in stored if newest[one.name] == one or str(one.pk) in [*ticked, *posted]]
-        self.settings = {str(one.pk): given.get((one.name, one.version), one.settings) for one in offered}
+        self.settings = {str(one.pk): given.get((one.name, one.version)) or one.settings for one in offered}
         self.fields["judges"].choices = [  # type: ignore[attr-defined]
             (one.pk, f"{one} ({one.settings['model']})") for one in offered
         ]
@@ -97,7 +97,7 @@ class RegradeChoices(Form):
             (True, "Still counts: a try must pass it, and those below too"),
         ],
     )
-    answers = forms.ModelChoiceField(
+    answers: forms.Field = forms.ModelChoiceField(
         None,
         required=False,
         label="Take them from",

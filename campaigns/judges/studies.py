@@ -13,7 +13,7 @@ from campaigns.harness.judges.prompt import Probe
 from campaigns.harness.results import Outcome
 from campaigns.judges.models import Study
 from evalhub.stats.comparison import Verdict, difference, verdict
-from evalhub.stats.intervals import Estimate, estimate
+from evalhub.stats.intervals import TAILS, Estimate, estimate
 from evalhub.teams.models import Membership
 
 CONCURRENCY = 2  # For each of a study's campaigns, which run side by side.
@@ -60,13 +60,13 @@ def readings(campaigns: Iterable[Campaign]) -> dict[int, Reading]:
     }
 
 
-def paired(pairs: list[tuple[str, bool, bool]]) -> Paired:
+def paired(pairs: list[tuple[str, bool, bool]], tails: tuple[float, float] = TAILS) -> Paired:
     """Each pair is one transcript's task, its base value and its new one."""
     by_task = defaultdict(list)
     for task, *values in pairs:
         by_task[task].append(values)
     base, new = ([sum(row[side] for row in rows) / len(rows) for rows in by_task.values()] for side in (0, 1))
-    change = difference(base, new)
+    change = difference(base, new, tails=tails)
     return Paired(
         transcripts=len(pairs),
         tasks=len(by_task),

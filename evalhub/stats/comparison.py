@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evalhub.stats.intervals import Estimate, estimate, holding
+from evalhub.stats.intervals import TAILS, Estimate, estimate, holding
 from evalhub.stats.reliability import pass_hat
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -19,10 +19,10 @@ class Comparison(TypedDict):
     verdict: dict[str, Verdict]
 
 
-def difference(base: ArrayLike, new: ArrayLike) -> Estimate | None:
+def difference(base: ArrayLike, new: ArrayLike, *, tails: tuple[float, float] = TAILS) -> Estimate | None:
     """The mean of new − base with its 95% interval, for values in [0, 1] in the same order of tasks."""
     changes = np.asarray(new, dtype=float) - np.asarray(base, dtype=float)
-    shifted = estimate((changes + 1) / 2)
+    shifted = estimate((changes + 1) / 2, tails)
     return shifted and holding(changes.mean(), 2 * shifted["low"] - 1, 2 * shifted["high"] - 1)
 
 

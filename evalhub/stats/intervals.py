@@ -42,12 +42,12 @@ def holding(value: float, low: float, high: float) -> Estimate:
     return {"value": value, "low": float(min(low, value)), "high": float(max(high, value))}
 
 
-def estimate(values: ArrayLike) -> Estimate | None:
+def estimate(values: ArrayLike, tails: tuple[float, float] = TAILS) -> Estimate | None:
     """The mean of per-task values in [0, 1] with its 95% interval; None without any."""
     x = np.asarray(values, dtype=float)
     if not x.size:
         return None
-    low, high = betaincinv(*beta_shape(x), TAILS)
+    low, high = betaincinv(*beta_shape(x), tails)
     return holding(x.mean(), low, high)
 
 

@@ -3,6 +3,8 @@ import random
 import pytest
 
 from campaigns.harness.judges.prompt import CLAIM
+from campaigns.judges.bias import STRICT_TAILS
+from campaigns.judges.studies import paired
 from tests.judging import finished_study, import_answers, judge_at, says, script_judge, shown
 
 SWAYED = {
@@ -29,7 +31,9 @@ def test_it_finds_the_bias_that_a_judge_has_and_no_other(run, service, api, page
     script_judge(service, script)
     study = audited(run, import_answers(api, 60))
     found = {probe["probe"]: probe["finding"] for probe in study["probes"]}
-    assert found == {probe: "biased" if probe == bias else "not_found" for probe in SWAYED if probe != "noise"}
+    assert found == {
+        probe: "biased" if probe == bias else "not_found" for probe in SWAYED if probe != "noise"
+    }
     assert all(probe["flipped"] for probe in study["probes"])
     assert len(api.get("campaigns/").json()["results"]) == 1
     page = pages.get(f"/judges/studies/{study['id']}/", follow=True).text
@@ -44,3 +48,16 @@ def test_what_could_not_be_compared_is_not_called_unbiased(run, service, api):
         ("not_found", 0),
         ("not_tested", 4),
     ]
+
+
+def test_noise_alone_is_seldom_called_a_bias():
+    dice = random.Random(0)
+
+    def accuses():
+        placebo = {str(task): dice.random() < 0.75 for task in range(60)}
+        probes = (
+            [(task, passed, dice.random() < 0.75) for task, passed in placebo.items()] for _ in range(3)
+        )
+        return any(paired(pairs, STRICT_TAILS).verdict != "unclear" for pairs in probes)
+
+    assert sum(accuses() for _ in range(1000)) <= 45

@@ -16,7 +16,9 @@ def test_a_judge_is_tried_with_its_pasted_key_before_anything_is_saved(run, serv
     assert (JudgeVersion.objects.count(), Secret.objects.count(), Campaign.objects.count()) == (0, 0, 1)
 
     assert "Is it resolved?" in pages.post("/t/acme/judges/new/", typed, follow=True).text
-    over_rest = api.post("judges/try/", {"judge": "resolved", "campaign": typed["campaign"], "transcripts": 2})
+    over_rest = api.post(
+        "judges/try/", {"judge": "resolved", "campaign": typed["campaign"], "transcripts": 2}
+    )
     assert [one["score"]["passed"] for one in over_rest.json()["results"]] == [True, False]
 
 

@@ -26,9 +26,19 @@ def test_the_judge_sees_the_whole_transcript_and_the_agent_never_the_answer(run,
     assert judged(run, lambda call: says(False), tasks) == ("failed", "Because.")
     to_agent, to_judge = service.calls
     assert "An apology" not in json.dumps(to_agent.body)
-    for text in ("Refund {{ me }}", "9007199254740993", "Declined", "Refunded.", "An apology", "Is it resolved?"):
+    for text in (
+        "Refund {{ me }}",
+        "9007199254740993",
+        "Declined",
+        "Refunded.",
+        "An apology",
+        "Is it resolved?",
+    ):
         assert text in shown(to_judge)
-    assert list(to_judge.body["response_format"]["json_schema"]["schema"]["properties"]) == ["reason", "verdict"]
+    assert list(to_judge.body["response_format"]["json_schema"]["schema"]["properties"]) == [
+        "reason",
+        "verdict",
+    ]
 
 
 def test_a_judge_speaks_anthropic_too(run):
@@ -112,12 +122,17 @@ def test_a_wrong_key_pauses_and_the_agent_is_not_asked_again(run, service, api):
         assert api.post("secrets/", {"name": "KEY", "value": value, "url": service.url}).status_code == 201
 
     def script(call):
-        is_refused = call.body["model"] == "locked" and call.headers["Authorization"] != "Bearer the-right-key"
+        is_refused = (
+            call.body["model"] == "locked" and call.headers["Authorization"] != "Bearer the-right-key"
+        )
         return status(401) if is_refused else says(True)
 
     script_judge(service, script)
     save_key("the-wrong-key")
-    judges = [judge_at(service, **PRICES), judge_at(service, name="b", model="locked", secret="KEY", **PRICES)]
+    judges = [
+        judge_at(service, **PRICES),
+        judge_at(service, name="b", model="locked", secret="KEY", **PRICES),
+    ]
     report = run(trials=1, judges=judges)
     assert (report["status"], report["trials"]["total"]) == ("paused", 0)
     assert "The judge “b” could not be called" in report["pause_reason"]

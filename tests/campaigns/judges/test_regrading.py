@@ -37,7 +37,9 @@ def test_it_is_a_new_campaign_that_does_not_call_or_pay_for_the_agent(run, servi
 
 def test_corrected_answers_count_only_where_the_question_is_the_same(run):
     def tasks(expected, last_input):
-        return [{"id": id, "input": text, "expected": expected} for id, text in [("a", "ok"), ("b", last_input)]]
+        return [
+            {"id": id, "input": text, "expected": expected} for id, text in [("a", "ok"), ("b", last_input)]
+        ]
 
     first = run(tasks("typo", "ok"), trials=1)
     assert outcomes(run, regraded(run, first["id"], expected={"b": "ok"})) == {"a": "failed", "b": "passed"}
