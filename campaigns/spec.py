@@ -106,13 +106,19 @@ class CampaignSpec(Grading, RunSettings):
     golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
     golden_version: int | None = Field(None, ge=1, le=10**9)
     agent: AnyAgent
+    relay: bool = Field(False, description="A command makes the calls to the agent, and holds its keys.")
     commit: Name | None = Field(None, description="Of the agent's code.")
     branch: Name | None = Field(None, description="A run on a side branch stays out of the series' history.")
     main_branch: Name | None = Field(None, description="If it is neither main nor master.")
+
+    @model_validator(mode="after")
+    def _functions_go_by_relay(self) -> Self:
+        self.relay |= self.agent.kind == "python"
+        return self
 
     @property
     def is_on_side_branch(self) -> bool:
         return self.branch not in (None, *([self.main_branch] if self.main_branch else ["main", "master"]))
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
-        return {*self.agent.secret_refs(), *super().secret_refs(tasks)}
+        return {*([] if self.relay else self.agent.secret_refs()), *super().secret_refs(tasks)}

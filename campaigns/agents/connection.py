@@ -75,9 +75,14 @@ class ConnectionTest:
 
 
 def try_connection(agent: Agent, secrets: Secrets, task: Task) -> ConnectionTest:
+    if agent.kind == "python":
+        return ConnectionTest(
+            problem="The server runs no user's code. Try it with: evalhub run CAMPAIGN.yaml"
+        )
     test = ConnectionTest()
     try:
         agent.check_task(task)
+        agent.check_reset(task)
     except ValueError as error:
         test.problem = f"The request cannot be made: {error}. Test with a golden set that has those columns."
         return test

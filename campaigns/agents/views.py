@@ -39,7 +39,7 @@ def agent_page(request: TeamRequest, agent_id: int) -> HttpResponse:
     fields = type(parsed).model_fields
     context = {
         "agent": agent,
-        "kind": KIND_TITLES[parsed.kind],
+        "kind": KIND_TITLES.get(parsed.kind, "Python function"),
         "settings": {
             fields[key].title or key.replace("_", " ").capitalize(): value for key, value in given.items()
         },

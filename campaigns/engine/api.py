@@ -10,9 +10,11 @@ from rest_framework.response import Response
 
 from campaigns.engine.lifecycle import cancel_campaign, pause_campaign, resume_campaign
 from campaigns.engine.models import Campaign
+from campaigns.engine.relay import receive_visit
 from campaigns.engine.start import read_spec, run_again, start_campaign
 from campaigns.spec import CampaignSpec
 from evalhub.api import TeamAPI, page_of
+from evalhub.outbound.relay import Errands, Visit
 from evalhub.schema import Schema
 from evalhub.text import storable
 
@@ -21,6 +23,7 @@ class CampaignState(BaseModel):
     id: int
     name: str
     source: str
+    by_relay: bool
     status: str
     pause_reason: str
     agent_name: str
@@ -108,3 +111,11 @@ class RunAgain(TeamAPI):
         return Response(
             _show(run_again(self.member, get_object_or_404(Campaign, pk=campaign_id))), status=201
         )
+
+
+class RelayVisit(TeamAPI):
+    @extend_schema(request=Visit, responses=Errands)
+    def post(self, request: Request, campaign_id: int) -> Response:
+        """For `evalhub run --relay`: hand in replies and fetch calls. It answers at once; ask again soon."""
+        campaign = get_object_or_404(Campaign.objects.defer("spec"), pk=campaign_id)
+        return Response(receive_visit(self.member, campaign, Visit.parse(request.data)).model_dump())

@@ -20,7 +20,11 @@ class Choices(Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.agents = {str(agent.pk): agent for agent in AgentVersion.objects.order_by("-id")}
+        self.agents = {
+            str(agent.pk): agent
+            for agent in AgentVersion.objects.order_by("-id")
+            if agent.settings["kind"] != "python"
+        }
         self.sets = {str(golden.pk): golden for golden in GoldenSet.objects.order_by("-id")}
         for name, rows in [("golden_set", self.sets), ("agent", self.agents)]:
             self.fields[name].choices = [(id, str(row)) for id, row in rows.items()]  # type: ignore[attr-defined]

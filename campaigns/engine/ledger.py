@@ -13,6 +13,7 @@ from django.db.models import F
 from django.db.models.functions import Now
 
 from campaigns.engine.lifecycle import Status, lock, set_status
+from campaigns.engine.locks import take_locks
 from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.rows import count_results, keep_records
 from campaigns.harness.results import Outcome, TrialResult
@@ -137,6 +138,8 @@ def _lease(campaign: Campaign, lease: str, until: datetime, room: int) -> list[J
     if room <= 0:
         return []
     waiting = trials.filter(state=Trial.State.WAITING).order_by("id")
+    if campaign.has_locks:
+        waiting = waiting.filter(pk__in=take_locks(waiting, room, until))
     rows = list(
         waiting.values_list("id", "attempts", "task__content", "result", "transcript__messages")[:room]
     )

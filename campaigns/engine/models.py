@@ -11,6 +11,8 @@ from evalhub.db import JSONText
 from evalhub.teams.models import Team, TeamOwned, User
 from evalhub.teams.scoping import TeamManager
 
+HOLDS_A_LOCK = models.Q(lock__isnull=False, leased_until__isnull=False)
+
 
 class Campaign(TeamOwned):
     class Status(models.TextChoices):
@@ -51,6 +53,8 @@ class Campaign(TeamOwned):
     max_cost = models.FloatField(null=True)
     next_call_at = models.DateTimeField(null=True)  # By the request rate.
     held_until = models.DateTimeField(null=True)  # By a 429.
+    by_relay = models.BooleanField(default=False)
+    has_locks = models.BooleanField(default=False)
 
     trials_total = models.PositiveIntegerField(default=0)
     trials_done = models.PositiveIntegerField(default=0)
@@ -123,6 +127,7 @@ class Trial(models.Model):
 
     lease = models.CharField(max_length=32, blank=True)
     leased_until = models.DateTimeField(null=True)
+    lock = models.CharField(max_length=32, null=True)  # See campaigns.engine.locks.
     attempts = models.PositiveIntegerField(default=0)
     reruns = models.PositiveIntegerField(default=0)
 
@@ -143,7 +148,34 @@ class Trial(models.Model):
                 fields=["leased_until"], condition=models.Q(leased_until__isnull=False), name="leases"
             ),
         ]
+        constraints = [
+            models.UniqueConstraint(fields=["lock"], condition=HOLDS_A_LOCK, name="one_lock_holder")
+        ]
 
     def full_result(self) -> TrialResult:
         messages = self.transcript.messages if self.transcript else []
         return TrialResult.model_validate({**self.result, "messages": messages})
+
+
+class Relay(models.Model):
+    """The command that makes a campaign's calls. Its visits do not wait for the campaign's lock."""
+
+    campaign = models.OneToOneField(Campaign, on_delete=models.CASCADE, related_name="+")
+    command = models.CharField(max_length=200, blank=True)
+    seen_at = models.DateTimeField(null=True)
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class RelayCall(models.Model):
+    """Lives from a worker's call until that worker has the reply."""
+
+    campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="+")
+    size = models.PositiveIntegerField()
+    answered_by = models.CharField(max_length=200, blank=True)
+    request = JSONText()
+    reply = JSONText(null=True)
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()

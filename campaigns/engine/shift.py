@@ -19,6 +19,7 @@ from campaigns.engine.ledger import Attempt, Ended, Job
 from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import Campaign
 from campaigns.engine.pacing import CampaignPace, Halted, Hold
+from campaigns.engine.relay_caller import Mailbox, RelayCaller
 from campaigns.golden.attachments import load_files
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
@@ -80,6 +81,11 @@ class Shift:
         rate = plan.spec.requests_per_minute if isinstance(plan.spec, CampaignSpec) else None
         reserve = partial(in_database, ledger.reserve_call, plan.campaign_id, 60 / rate) if rate else None
         self.agent_pace, self.grading_pace = CampaignPace(self.hold, reserve), CampaignPace(self.hold)
+        self.agent_caller: Callable[..., Caller] = Caller
+        if isinstance(plan.spec, CampaignSpec) and plan.spec.relay:
+            self.agent_caller = partial(
+                RelayCaller, mailbox=Mailbox(plan.campaign_id, self.hold, in_database)
+            )
 
     def leave(self) -> None:
         """Take no more trials, and end when those under way have."""
@@ -135,7 +141,7 @@ class Shift:
                 assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
                 # Unique to the attempt, across installations too: an agent may cache by it.
                 conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
-                caller = Caller(self.client, plan.secrets, self.agent_pace)
+                caller = self.agent_caller(self.client, plan.secrets, self.agent_pace)
                 record = await record_trial(plan.spec.agent, task, conversation_id, caller)
             caller = Caller(self.client, plan.secrets, self.grading_pace)
             ended = Ended(

@@ -6,7 +6,8 @@ from django.db import transaction
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import named, save_settings, with_stored_settings
 from campaigns.engine.lifecycle import lock, set_status
-from campaigns.engine.models import Campaign, CampaignTask, Trial
+from campaigns.engine.locks import lock_key
+from campaigns.engine.models import Campaign, CampaignTask, Relay, Trial
 from campaigns.engine.rows import task_row
 from campaigns.golden.attachments import demand_files
 from campaigns.golden.models import GoldenVersion
@@ -75,12 +76,19 @@ def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
         is_in_history=not (spec.task_limit or spec.is_on_side_branch),
         concurrency=spec.concurrency,
         max_cost=spec.max_cost,
+        by_relay=spec.relay,
+        has_locks=any(task.lock for task in tasks),
         trials_total=len(tasks) * spec.trials,
     )
     rows = CampaignTask.objects.bulk_create([task_row(campaign, task) for task in tasks], batch_size=1000)
+    if spec.relay:
+        Relay.objects.create(campaign=campaign)
+    locks = {task.id: lock_key(member.team_id, task) for task in tasks}
     # Every task once before any twice, so that an early report is fair.
     for number in range(1, spec.trials + 1):
-        trials = [Trial(campaign_id=campaign.pk, task_id=row.pk, number=number) for row in rows]
+        trials = [
+            Trial(campaign_id=campaign.pk, task_id=row.pk, number=number, lock=locks[row.key]) for row in rows
+        ]
         Trial.objects.bulk_create(trials, batch_size=2000)
     set_status(campaign, Campaign.Status.RUNNING, now=lock(campaign.pk)[1])
     audit.record(member, "campaign.started", f"started the campaign {campaign}", campaign=campaign.pk)
@@ -91,6 +99,8 @@ def run_again(member: Membership, campaign: Campaign) -> Campaign:
     """The same tasks, agent and checks, as a new campaign in the series."""
     if campaign.source != Campaign.Source.RUN:
         raise Refusal("EvalHub did not run this campaign's agent, so it cannot run it again.")
+    if campaign.by_relay:
+        raise Refusal("Its agent is reached by relay, so only `evalhub run` can run it again.")
     return start_campaign(member, read_spec(campaign.spec))
 
 
@@ -106,6 +116,7 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     for task in tasks:
         try:
             spec.agent.check_task(task)
+            spec.agent.check_reset(task)
         except ValueError as error:
             raise Refusal(f"The task “{task.id}” cannot be sent to this agent: {error}.") from None
     return tasks

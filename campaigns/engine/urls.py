@@ -18,5 +18,6 @@ urlpatterns = [
     path("api/v1/campaigns/<int:campaign_id>/pause/", api.Pause.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/resume/", api.Resume.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/cancel/", api.Cancel.as_view()),
+    path("api/v1/campaigns/<int:campaign_id>/relay/", api.RelayVisit.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/again/", api.RunAgain.as_view()),
 ]

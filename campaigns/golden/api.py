@@ -54,8 +54,7 @@ class GoldenSummary(BaseModel):
 
 
 class GoldenSaved(GoldenSummary):
-    files: list[str] = Field(description="The names of the tasks' files.")
-    missing_files: list[str] = Field(description="Those of them that have not been uploaded.")
+    missing_files: list[str] = Field(description="Files that the tasks name and that have not been uploaded.")
 
 
 class GoldenVersionSummary(BaseModel):
@@ -75,9 +74,7 @@ def _summary(version: GoldenVersion) -> dict[str, Any]:
 
 
 def _saved(version: GoldenVersion) -> Response:
-    tasks = tasks_with_files(version)
-    names = list(dict.fromkeys(file.name for task in tasks for file in task.all_files))
-    return Response(_summary(version) | {"files": names, "missing_files": missing_files(tasks)}, 201)
+    return Response(_summary(version) | {"missing_files": missing_files(tasks_with_files(version))}, 201)
 
 
 def read_sent_file(file: Any, fields: dict[str, Any]) -> tuple[GoldenUpload, GoldenFile]:
@@ -151,15 +148,13 @@ class GoldenSetTasks(TeamAPI):
 
 class GoldenSetFiles(TeamAPI):
     @extend_schema(
-        parameters=[OpenApiParameter("version", int, description="Whose tasks; the newest, if left out.")],
         request={"multipart/form-data": Attachments},
         responses={201: GoldenSaved},
     )
     def post(self, request: Request, set_id: int) -> Response:
         """Upload files that the tasks name. One that is new or changed makes a version."""
         golden_set = get_object_or_404(GoldenSet, pk=set_id)
-        number = VersionQuery.parse({"version": request.GET.get("version")}).version
-        return _saved(attach_files(self.member, golden_set, request.FILES.getlist("attachments"), number))
+        return _saved(attach_files(self.member, golden_set, request.FILES.getlist("attachments")))
 
 
 class FileContent(TeamAPI):

@@ -101,12 +101,9 @@ def delete_task(member: Membership, opened: GoldenTask) -> GoldenVersion:
 
 
 @transaction.atomic
-def attach_files(
-    member: Membership, golden_set: GoldenSet, uploads: Sequence[Any], number: int | None = None
-) -> GoldenVersion:
-    """Save the tasks of that version, or the newest, with the uploaded files that they name."""
-    lock_newest(golden_set)
-    tasks = [Task.parse(row.content) for row in find_version(golden_set.name, number).tasks()]
+def attach_files(member: Membership, golden_set: GoldenSet, uploads: Sequence[Any]) -> GoldenVersion:
+    """Save the newest version's tasks with the uploaded files that they name."""
+    tasks = [Task.parse(row.content) for row in lock_newest(golden_set).tasks()]
     if not attach_uploads(member.team, tasks, uploads):
         raise Refusal("No task names any of these files. Name them in the tasks first.")
     return save_version(member, golden_set.name, tasks, "Uploaded attachments")

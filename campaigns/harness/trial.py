@@ -22,6 +22,7 @@ async def record_trial(agent: Agent, task: Task, conversation_id: str, caller: C
     """The ungraded result. Raises Blocked if the agent cannot be reached at all."""
     conversation = Conversation(conversation_id, task, [*agent.opening(), *task.messages])
     given = len(conversation.messages)
+    await agent.prepare(conversation, caller)
     outcome, reason = Outcome.UNSCORED, ""
     try:
         await agent.answer(conversation, caller)

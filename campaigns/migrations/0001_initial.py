@@ -51,6 +51,8 @@ class Migration(migrations.Migration):
                 ('max_cost', models.FloatField(null=True)),
                 ('next_call_at', models.DateTimeField(null=True)),
                 ('held_until', models.DateTimeField(null=True)),
+                ('by_relay', models.BooleanField(default=False)),
+                ('has_locks', models.BooleanField(default=False)),
                 ('trials_total', models.PositiveIntegerField(default=0)),
                 ('trials_done', models.PositiveIntegerField(default=0)),
                 ('spent', models.FloatField(default=0)),
@@ -139,6 +141,26 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Relay',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('command', models.CharField(blank=True, max_length=200)),
+                ('seen_at', models.DateTimeField(null=True)),
+                ('campaign', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.campaign')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='RelayCall',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('size', models.PositiveIntegerField()),
+                ('answered_by', models.CharField(blank=True, max_length=200)),
+                ('request', evalhub.db.JSONText()),
+                ('reply', evalhub.db.JSONText(null=True)),
+                ('campaign', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.campaign')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Schedule',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -196,6 +218,7 @@ class Migration(migrations.Migration):
                 ('state', models.CharField(choices=[('waiting', 'Waiting'), ('running', 'Running'), ('done', 'Done'), ('cancelled', 'Cancelled')], default='waiting', max_length=10)),
                 ('lease', models.CharField(blank=True, max_length=32)),
                 ('leased_until', models.DateTimeField(null=True)),
+                ('lock', models.CharField(max_length=32, null=True)),
                 ('attempts', models.PositiveIntegerField(default=0)),
                 ('reruns', models.PositiveIntegerField(default=0)),
                 ('outcome', models.CharField(blank=True, max_length=10)),
@@ -242,5 +265,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='trial',
             index=models.Index(condition=models.Q(('leased_until__isnull', False)), fields=['leased_until'], name='leases'),
+        ),
+        migrations.AddConstraint(
+            model_name='trial',
+            constraint=models.UniqueConstraint(condition=models.Q(('leased_until__isnull', False), ('lock__isnull', False)), fields=('lock',), name='one_lock_holder'),
         ),
     ]

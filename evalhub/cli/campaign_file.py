@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZipFile
+from urllib.parse import urljoin
 
+from evalhub.cli.attachments import pack_attachments
 from evalhub.cli.checkout import find_checkout
 from evalhub.cli.rest import Hub, faults_of
 from evalhub.errors import Refusal
@@ -18,13 +19,24 @@ GOLDEN_SUFFIXES = {".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".yaml", ".yml"}
 class CampaignFile:
     """Reading it needs no server, so the faults that only this machine can see are found first."""
 
-    def __init__(self, path: Path, *, agent_version: str | None = None, agent_url: str | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        agent_version: str | None = None,
+        agent_url: str | None = None,
+        relay: bool = False,
+    ) -> None:
         self.path = path
         with faults_of(path):
             self.spec = find_checkout(path.parent) | _read(path)
             self._override_agent(version=agent_version, url=agent_url)
             self.golden_file = self._find_golden_file()
-            self.secrets = [self._take_key(endpoint) for endpoint in self._endpoints_with_keys()]
+            agent = self.spec["agent"] if isinstance(self.spec.get("agent"), dict) else {}
+            if relay or agent.get("kind") == "python":
+                self.spec["relay"] = True
+            self.by_relay = self.spec.get("relay") is True
+            self.secrets = self._take_keys(agent)
 
     def start(self, hub: Hub, **read_choices: str | None) -> int:
         """The golden set, its files and the keys go with the campaign, so a refusal leaves nothing stored."""
@@ -39,7 +51,7 @@ class CampaignFile:
         with faults_of(self.path), TemporaryDirectory() as scratch:
             answer = send(ask_for_files=True)
             if self.golden_file and "files" in answer:
-                packed = _pack(self.golden_file.parent, answer["files"], Path(scratch))
+                packed = pack_attachments(self.golden_file, answer["files"], Path(scratch))
                 answer = send(ask_for_files=False, attachments=packed)
         return int(answer["id"])
 
@@ -62,13 +74,14 @@ class CampaignFile:
             raise Refusal(f"golden_set: there is no file {file}.")
         return None
 
-    def _endpoints_with_keys(self) -> list[dict[str, Any]]:
-        found = [self.spec.get("agent")]
-        for key in ("judges", "checks"):
-            found += self.spec[key] if isinstance(self.spec.get(key), list) else []
-        found += [endpoint.get("oauth") for endpoint in found if isinstance(endpoint, dict)]
-        # A YAML alias can put one mapping in two places.
-        return list({id(e): e for e in found if isinstance(e, dict) and "api_key_env" in e}.values())
+    def _take_keys(self, agent: dict[str, Any]) -> list[dict[str, str]]:
+        """The keys to store. Those of a relayed agent stay here."""
+        graders = [self.spec[key] for key in ("judges", "checks") if isinstance(self.spec.get(key), list)]
+        shared = [self._take_key(e) for e in _with_keys([one for some in graders for one in some])]
+        own = [self._take_key(endpoint) for endpoint in _with_keys([agent])]
+        if self.by_relay:
+            return shared
+        return shared + [key | {"url": urljoin(str(agent.get("url", "")), str(key["url"]))} for key in own]
 
     def _take_key(self, endpoint: dict[str, Any]) -> dict[str, str]:
         name = str(endpoint.pop("api_key_env"))
@@ -84,15 +97,10 @@ class CampaignFile:
         return {"name": name, "value": os.environ[name], "url": endpoint["url"]}
 
 
-def _pack(folder: Path, names: list[str], scratch: Path) -> Path:
-    """The tasks' files that are in the folder or below it. A golden set cannot name any other for upload."""
-    packed = scratch / "attachments-for-evalhub.zip"
-    with ZipFile(packed, "w", strict_timestamps=False) as archive:
-        for name in names:
-            file = (folder / name.replace("\\", "/")).resolve()
-            if file.is_relative_to(folder.resolve()) and file.is_file():
-                archive.writestr(name, file.read_bytes())
-    return packed
+def _with_keys(endpoints: list[Any]) -> list[dict[str, Any]]:
+    parts = [e.get(part) for e in endpoints if isinstance(e, dict) for part in ("oauth", "reset")]
+    # A YAML alias can put one mapping in two places.
+    return list({id(e): e for e in endpoints + parts if isinstance(e, dict) and "api_key_env" in e}.values())
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import time
+from collections.abc import Callable
 from typing import Any
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -12,7 +13,7 @@ POLL_SECONDS = 0.2
 LOG_SECONDS = 15
 
 
-def follow(hub: Hub, campaign: int) -> dict[str, Any]:
+def follow(hub: Hub, campaign: int, check: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """Show progress while the campaign runs: a bar in a terminal, and a line now and then in a log."""
     path = f"campaigns/{campaign}/"
     state: dict[str, Any] = hub.get_patiently(path)
@@ -29,5 +30,6 @@ def follow(hub: Hub, campaign: int) -> dict[str, Any]:
                 tell(f"{state['trials_done']:,} of {state['trials_total']:,} trials. {spent}".strip())
                 logged_at = time.monotonic()
             time.sleep(POLL_SECONDS)
+            check()
             state = hub.get_patiently(path)
     return state

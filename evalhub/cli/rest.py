@@ -88,11 +88,20 @@ class Hub:
             raise Unreachable(f"The download from {self.url} broke off, and is not complete.") from None
 
     def get_patiently(self, path: str) -> Any:
-        """A GET that outlasts a restart of the server."""
+        return self._outlasting_a_restart(lambda: self.get(path))
+
+    def post_patiently(self, path: str, body: Any) -> Any:
+        """Only for a POST that is harmless to repeat."""
+        return self._outlasting_a_restart(lambda: self.post(path, body))
+
+    def for_another_thread(self) -> "Hub":
+        return Hub(self.locate, is_local=not self.session.trust_env)
+
+    def _outlasting_a_restart(self, request: Callable[[], Any]) -> Any:
         deadline = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
-                return self.get(path)
+                return request()
             except Unreachable:
                 if time.monotonic() > deadline:
                     raise

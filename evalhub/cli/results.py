@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,33 +18,55 @@ from evalhub.errors import Refusal
 
 campaign_id = click.argument("campaign", metavar="ID", type=click.IntRange(1, 2**63 - 1))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+agent_url_option = click.option("--agent-url", metavar="URL", help="In place of the file's agent.url.")
+
+Follow = Callable[[Hub, int], dict[str, Any]]
 
 
 @click.command()
 @click.argument("file", metavar="CAMPAIGN.yaml", type=FILE)
 @json_option
 @click.option("--agent-version", metavar="VERSION", help="In place of the file's agent.version.")
-@click.option("--agent-url", metavar="URL", help="In place of the file's agent.url.")
+@agent_url_option
+@click.option("--relay", is_flag=True, help="Call the agent from here, where the server cannot reach it.")
 @read_choices
 def run(
-    file: Path, as_json: bool, agent_version: str | None, agent_url: str | None, **choices: str | None
+    file: Path,
+    as_json: bool,
+    agent_version: str | None,
+    agent_url: str | None,
+    relay: bool,
+    **choices: str | None,
 ) -> None:
     """Run a campaign, and print its report."""
-    campaign_file = CampaignFile(file, agent_version=agent_version, agent_url=agent_url)
+    campaign_file = CampaignFile(file, agent_version=agent_version, agent_url=agent_url, relay=relay)
+    follower = _follower(campaign_file)
     with connect() as hub:
-        _see_through(hub, campaign_file.start(hub, **choices), as_json)
+        _see_through(hub, campaign_file.start(hub, **choices), as_json, follower)
 
 
 @click.command()
 @campaign_id
+@click.argument("file", metavar="[CAMPAIGN.yaml]", type=FILE, required=False)
 @json_option
+@agent_url_option
 @click.option("--max-cost", type=float, metavar="DOLLARS", help="A new spending cap.")
-def resume(campaign: int, as_json: bool, max_cost: float | None) -> None:
-    """Go on with a paused or interrupted campaign, and print its report."""
+def resume(
+    campaign: int, file: Path | None, as_json: bool, agent_url: str | None, max_cost: float | None
+) -> None:
+    """Go on with a paused or interrupted campaign, and print its report. A relay needs its file again."""
     with connect() as hub:
-        if hub.get(f"campaigns/{campaign}/")["status"] == "paused" or max_cost is not None:
+        state = hub.get(f"campaigns/{campaign}/")
+        follower: Follow = follow
+        if state["by_relay"] and not state["ended_at"]:
+            if not file:
+                raise Refusal(f"Campaign {campaign} goes by relay. Go on with: {_resuming(campaign, True)}")
+            follower = _follower(CampaignFile(file, agent_url=agent_url, relay=True))
+        elif agent_url:
+            raise Refusal("--agent-url is for a relay. Any other campaign keeps its agent's address.")
+        if state["status"] == "paused" or max_cost is not None:
             hub.post(f"campaigns/{campaign}/resume/", {} if max_cost is None else {"max_cost": max_cost})
-        _see_through(hub, campaign, as_json)
+        _see_through(hub, campaign, as_json, follower)
 
 
 @click.command("import")
@@ -75,12 +98,24 @@ def export(campaign: int) -> None:
         sys.stdout.flush()
 
 
-def _see_through(hub: Hub, campaign: int, as_json: bool) -> None:
-    go_on = f"Go on with: evalhub resume {campaign}"
+def _follower(file: CampaignFile) -> Follow:
+    if not file.by_relay:
+        return follow
+    from evalhub.cli.relay import Relay  # Its HTTP client is slow to import.
+
+    return Relay(file).follow
+
+
+def _resuming(campaign: int, by_relay: bool) -> str:
+    return f"evalhub resume {campaign}" + (" CAMPAIGN.yaml" if by_relay else "")
+
+
+def _see_through(hub: Hub, campaign: int, as_json: bool, follower: Follow) -> None:
+    go_on = f"Go on with: {_resuming(campaign, follower is not follow)}"
     # A cancelled CI job must not leave its campaign spending.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        state = follow(hub, campaign)
+        state = follower(hub, campaign)
     except KeyboardInterrupt:
         hub.post(f"campaigns/{campaign}/pause/")
         raise Refusal(f"Interrupted, so campaign {campaign} is paused. {go_on}") from None

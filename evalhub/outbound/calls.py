@@ -89,8 +89,7 @@ class Caller:
         while True:
             await self.pace.wait_for_turn()
             try:
-                send = self._send_with_token if endpoint.oauth else self._send
-                response = await send(endpoint, request)
+                response = await self.send(endpoint, request)
                 if 200 <= response.status < 300:
                     return response
                 failure = BadReply(_describe(response))
@@ -107,13 +106,19 @@ class Caller:
             if not provider_retries or not passing:
                 raise failure
             if faults == provider_retries:
-                raise ProviderFault(f"The model provider failed {faults + 1} times in a row. {failure}")
+                raise ProviderFault(
+                    f"The model provider failed {faults + 1} times in a row. {failure}"
+                ) from failure
             if wait is None:
                 await asyncio.sleep(_backoff(faults))
             else:
                 self.pace.slow_down(wait, str(failure))
             faults += 1
             self.retries += 1
+
+    async def send(self, endpoint: Endpoint, request: Request) -> Response:
+        """One try, with the endpoint's credentials. A relay makes it elsewhere."""
+        return await (self._send_with_token if endpoint.oauth else self._send)(endpoint, request)
 
     def note(self, finding: str) -> None:
         """Tell a person who is watching what the last call showed."""

@@ -4,6 +4,7 @@ import re
 import ssl
 from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple, Self
+from urllib.parse import urljoin
 
 from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
 from yarl import URL
@@ -11,6 +12,7 @@ from yarl import URL
 from evalhub.schema import ADVANCED, MULTILINE, Name, Schema
 
 SECRET_NAME = r"[A-Za-z0-9_-]{1,100}"
+THREAD_ID = re.compile(r"\{\{\s*thread_id\s*\}\}")
 _HEADER_NAME = r"[A-Za-z0-9_!#$%&'*+.^`|~-]+"
 _SECRET_IN_HEADER = re.compile(r"\{\{\s*secrets\.(" + SECRET_NAME + r")\s*\}\}")
 _CREDENTIAL_HEADER = re.compile(r"authorization|cookie|.*(api[-_]?key|token|secret|subscription-key)", re.I)
@@ -162,3 +164,12 @@ class Endpoint(Schema):
             return own
         name, key = self.key_header or self.usual_key_header(), values[self.secret]
         return {name: f"Bearer {key}" if name.lower() == "authorization" else key} | own
+
+
+def reset_endpoint(agent: Endpoint, url: str, secret: str | None) -> Endpoint:
+    """Where a reset goes. The agent's credentials go along only to its own address. Raises ValueError."""
+    url = urljoin(agent.url, url)
+    if origin_of(url) != origin_of(agent.url) or secret:
+        return Endpoint(url=url, secret=secret, ca=agent.ca, timeout=agent.timeout)
+    headers = {name: value for name, value in agent.headers.items() if not THREAD_ID.search(value)}
+    return agent.model_copy(update={"url": url, "headers": headers})

@@ -6,6 +6,7 @@ from campaigns.harness.agents.a2a import A2AAgent
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.http import HttpAgent
 from campaigns.harness.agents.model import ModelAgent
+from campaigns.harness.agents.python import PythonAgent
 from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.schema import Schema, one_of
 
@@ -16,4 +17,5 @@ KIND_TITLES = {
     "a2a": "A2A",
 }
 
-AnyAgent = Annotated[SerializeAsAny[Agent], one_of(AGENTS, "kind")]
+# No page can call a function, so that kind comes only from a campaign file.
+AnyAgent = Annotated[SerializeAsAny[Agent], one_of(AGENTS | {"python": PythonAgent}, "kind")]

@@ -1,12 +1,13 @@
 from abc import abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from campaigns.golden.task import Task
+from campaigns.harness.agents.reset import Reset
 from campaigns.harness.conversation import Conversation
 from evalhub.outbound.calls import Caller
-from evalhub.outbound.endpoints import Endpoint
+from evalhub.outbound.endpoints import Endpoint, SecretRef
 from evalhub.schema import Name, Schema
 from evalhub.transcripts.messages import Message
 
@@ -21,6 +22,28 @@ class Agent(Endpoint, Versioned):
     behaviour: ClassVar[set[str]]
 
     kind: str
+    reset: Reset | None = Field(None, title="It acts on a system that needs a reset before each trial")
+
+    @model_validator(mode="after")
+    def _can_be_reset(self) -> Self:
+        try:
+            self.secret_refs()
+        except ValueError as error:
+            raise ValueError(f"the reset URL {error}") from None
+        return self
+
+    def secret_refs(self) -> list[SecretRef]:
+        return super().secret_refs() + (Endpoint.secret_refs(self.reset.endpoint(self)) if self.reset else [])
+
+    def check_reset(self, task: Task) -> None:
+        """Raise ValueError if the reset's body cannot be filled in for the task."""
+        if self.reset:
+            self.reset.body(Conversation("", task))
+
+    async def prepare(self, conversation: Conversation, caller: Caller) -> None:
+        """What comes before a trial. Raises Blocked, whatever goes wrong: no fault here is the agent's."""
+        if self.reset:
+            await self.reset.send(self, conversation, caller)
 
     @abstractmethod
     def default_name(self) -> str: ...

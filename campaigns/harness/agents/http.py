@@ -9,12 +9,12 @@ from yarl import URL
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.streams import Stream, gather_steps, read_events, summary
-from campaigns.harness.agents.threads import THREAD_ID, Thread, headers_with, url_with, without_id
+from campaigns.harness.agents.threads import Thread, headers_with, url_with, without_id
 from campaigns.harness.conversation import Conversation
 from campaigns.harness.templates import WHOLE_REPLY, JsonTemplate, Path, find, render
 from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Request, Response
-from evalhub.outbound.endpoints import origin_of
+from evalhub.outbound.endpoints import THREAD_ID, origin_of
 from evalhub.schema import ADVANCED, explain
 from evalhub.text import dump_json, shorten, storable
 from evalhub.transcripts.dialects import read_steps, spoken_text

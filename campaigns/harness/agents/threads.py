@@ -1,6 +1,5 @@
 """An agent that keeps the history itself, under an id that it gives out."""
 
-import re
 from typing import Any
 from urllib.parse import quote
 
@@ -8,10 +7,10 @@ from pydantic import Field
 
 from campaigns.harness.templates import JsonTemplate, Path, find
 from evalhub.outbound.client import BadReply
+from evalhub.outbound.endpoints import THREAD_ID
 from evalhub.schema import ADVANCED, Schema
 from evalhub.text import as_text, shorten
 
-THREAD_ID = re.compile(r"\{\{\s*thread_id\s*\}\}")
 NO_THREAD_ID = "The reply has no thread id"
 MAX_ID_LENGTH = 1000
 

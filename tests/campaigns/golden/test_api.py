@@ -29,7 +29,7 @@ def test_old_versions_stay_and_tasks_page_in_their_order(api):
     assert [task["input"] for task in tasks_of(api, saved, page_size=2)] == ["new", "c"]
     assert [task["input"] for task in tasks_of(api, saved, version=1)] == ["a", "b", "c"]
     (listed,) = api.get("golden-sets/").json()["results"]
-    assert listed | {"files": [], "missing_files": []} == saved.json()
+    assert listed | {"missing_files": []} == saved.json()
     detail = api.get(f"golden-sets/{saved.json()['id']}/").json()
     assert [version["version"] for version in detail["versions"]] == [1, 2]
 

@@ -58,6 +58,7 @@ def test_gaia_columns_are_mapped_and_the_rest_is_metadata():
         "input": "Question",
         "expected": "Final answer",
         "difficulty": "Level",
+        "files": "file_name",
     }
 
 

@@ -1,0 +1,92 @@
+"""Calls that wait in the database for the command that can reach the agent, and its replies.
+
+Nobody holds a request open: the command and the workers both ask often, and are answered at once.
+"""
+
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models.functions import Now
+
+from campaigns.engine.models import Campaign, Relay, RelayCall, Trial
+from evalhub.db import update_rows
+from evalhub.errors import Conflict
+from evalhub.files.limits import MB
+from evalhub.outbound.relay import Call, Errands, Visit
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+
+MOST_CALLS = 500
+MOST_BYTES = 32 * MB  # Of one answer's calls, after the first.
+
+
+@transaction.atomic
+def receive_visit(member: Membership, campaign: Campaign, visit: Visit) -> Errands:
+    """Take a command's replies, and give it the calls that it does not have yet."""
+    relay = Relay.objects.select_for_update(of=["self"]).filter(campaign=campaign).first()
+    if not relay:
+        raise Conflict(f"The campaign {campaign} does not go by relay.")
+    calls = RelayCall.objects.filter(campaign=campaign)
+    if relay.command != visit.command:
+        if visit.step != "join":
+            raise Conflict(f"Another command has taken over the campaign {campaign}.")
+        if relay.command:
+            calls.delete()  # What became of them is not known, so their trials start afresh.
+        audit.record(member, "campaign.relayed", f"began to relay {campaign}", campaign=campaign.pk)
+    is_over = visit.step == "leave" or (
+        campaign.status != Campaign.Status.RUNNING
+        and not campaign.trials.filter(state=Trial.State.RUNNING).exists()
+    )
+    seen_at = None if visit.step == "leave" else Now()
+    Relay.objects.filter(pk=relay.pk).update(command=visit.command, seen_at=seen_at)
+    if is_over:
+        calls.delete()
+        return Errands(is_over=True)
+    unanswered = dict(calls.filter(answered_by="").order_by("id").values_list("id", "size"))
+    answered = [
+        RelayCall(id=reply.id, reply=reply.dump(), answered_by=visit.command)
+        for reply in visit.replies
+        if unanswered.pop(reply.id, None) is not None
+    ]
+    update_rows(RelayCall, answered, ["reply", "answered_by"])
+    working, chosen, size = set(visit.working), list[int](), 0
+    for id in unanswered:
+        if id not in working and len(chosen) < MOST_CALLS and size < MOST_BYTES:
+            chosen.append(id)
+            size += unanswered[id]
+    rows = calls.filter(id__in=chosen).order_by("id").values_list("id", "request")
+    return Errands(calls=[Call(**request, id=id) for id, request in rows])
+
+
+def withdraw(call_ids: list[int]) -> None:
+    """A command that comes back must not make calls whose trials were given up."""
+    RelayCall.objects.filter(id__in=call_ids).delete()
+
+
+class Collected(NamedTuple):
+    new_ids: list[int]
+    # By call: the command that answered and its reply, or None if the call was dropped.
+    ended: dict[int, tuple[str, dict[str, Any]] | None]
+    has_command: bool
+
+
+def collect(campaign_id: int, new: list[Call], awaited: list[int]) -> Collected:
+    """A worker's side: leave new calls, and take the replies to those that it awaits."""
+    calls, ours = RelayCall.objects.filter(campaign=campaign_id), set(awaited)
+    present = dict(calls.values_list("id", "answered_by"))
+    ended: dict[int, Any] = dict.fromkeys(ours - present.keys())
+    answered = calls.filter(id__in=[id for id in awaited if present.get(id)])
+    ended |= {id: (by, reply) for id, by, reply in answered.values_list("id", "answered_by", "reply")}
+    lately = Now() - timedelta(seconds=settings.LEASE_SECONDS)
+    has_command = Relay.objects.filter(campaign=campaign_id, seen_at__gt=lately).exists()
+    rows = [
+        RelayCall(campaign_id=campaign_id, request=call.model_dump(exclude={"id"}), size=len(str(call.body)))
+        for call in new
+    ]
+    if rows or ended:
+        with transaction.atomic():
+            answered.delete()
+            RelayCall.objects.bulk_create(rows)
+    return Collected([row.pk for row in rows], ended, has_command)

@@ -1,0 +1,66 @@
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from campaigns.golden.task import Task
+from campaigns.harness.agents.base import Agent
+from campaigns.harness.agents.http import HttpAgent
+from campaigns.harness.agents.reset import Reset
+from campaigns.harness.conversation import Conversation
+from evalhub.outbound.calls import Caller
+from evalhub.outbound.endpoints import Endpoint, SecretRef
+from evalhub.outbound.relay import FUNCTION, function_url
+
+
+def _names_a_function(target: str) -> str:
+    if not re.match(FUNCTION, target):
+        raise ValueError("must look like module:function")
+    return target
+
+
+Target = Annotated[str, Field(max_length=200), AfterValidator(_names_a_function)]
+
+
+class PythonAgent(Agent):
+    """A function that takes and returns what an `http` agent does. Only the relaying command runs it."""
+
+    behaviour = {"kind", "target"}
+
+    kind: Literal["python"] = "python"
+    target: Target = Field(title="Function", examples=["my_agent:answer"])
+    url: SkipJsonSchema[str] = Field("", exclude=True)
+    reset: Target | None = Field(None, title="Reset function")  # type: ignore[assignment]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_address(cls, given: Any) -> Any:
+        for key in Endpoint.model_fields.keys() - {"timeout"}:
+            if isinstance(given, dict) and given.get(key):
+                raise ValueError(f"a python agent has a target and no “{key}”")
+        return given
+
+    @cached_property
+    def _as_service(self) -> HttpAgent:
+        return HttpAgent(
+            url=function_url(self.target),
+            output="not_null(output, messages[-1].content)",  # So a LangGraph state can be returned as it is.
+            reset=Reset(url=function_url(self.reset)) if self.reset else None,
+        )
+
+    def default_name(self) -> str:
+        return self.target
+
+    def secret_refs(self) -> list[SecretRef]:
+        return []
+
+    def check_reset(self, task: Task) -> None:
+        pass
+
+    async def prepare(self, conversation: Conversation, caller: Caller) -> None:
+        await self._as_service.prepare(conversation, caller)
+
+    async def answer(self, conversation: Conversation, caller: Caller) -> None:
+        await self._as_service.answer(conversation, caller)

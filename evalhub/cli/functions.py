@@ -1,0 +1,97 @@
+"""A `python` agent's functions, run in the command's own process."""
+
+import asyncio
+import importlib
+import inspect
+import json
+import re
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import redirect_stdout
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from evalhub.cli.terminal import tell
+from evalhub.errors import Refusal
+from evalhub.outbound.client import MAX_REPLY_BYTES, BadReply, Response
+from evalhub.outbound.relay import FUNCTION
+from evalhub.text import shorten
+
+
+class Function:
+    def __init__(self, target: object, folder: Path) -> None:
+        if not isinstance(target, str) or not re.match(FUNCTION, target):
+            raise Refusal("agent: a python agent needs a target that looks like module:function.")
+        module, name = target.split(":")
+        sys.path.insert(0, str(folder.resolve()))
+        try:
+            with redirect_stdout(sys.stderr):
+                self.function: Callable[[Any], Any] = attrgetter(name)(importlib.import_module(module))
+        except (Exception, SystemExit) as error:
+            raise Refusal(f"agent: {target} cannot be imported from {folder}: {_named(error)}") from None
+        if not callable(self.function):
+            raise Refusal(f"agent: {target} is not a function.")
+        self.target = target
+        self.faults_told: set[type] = set()
+
+    async def call(self, body: Any, seconds: float) -> Response:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                answer = await self._answer(body)
+            took = time.monotonic() - started
+            if took <= seconds:  # An async function that blocks cannot be stopped in time.
+                return Response(200, {}, _as_reply(answer), took)
+            cause = ""
+        except BadReply as unreadable:
+            cause = str(unreadable)
+        except (Exception, SystemExit) as error:
+            cause = "" if limit.expired() else self._report(error)
+        failure = BadReply(cause or f"No reply within the timeout of {seconds:g} s.")
+        failure.seconds = time.monotonic() - started
+        raise failure
+
+    async def _answer(self, body: Any) -> Any:
+        if inspect.iscoroutinefunction(self.function):
+            return await self.function(body)
+        done: Future[tuple[Any, BaseException | None]] = Future()
+        done.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                done.set_result((self.function(body), None))
+            except BaseException as error:
+                done.set_result((None, error))
+
+        # Not a pool: a function that hangs must hold up neither other trials nor the command's end.
+        threading.Thread(target=work, daemon=True).start()
+        answer, error = await asyncio.wrap_future(done)
+        if error:
+            raise error
+        return await answer if inspect.isawaitable(answer) else answer
+
+    def _report(self, error: BaseException) -> str:
+        if type(error) not in self.faults_told:
+            self.faults_told.add(type(error))
+            tell(f"{self.target} failed:\n{''.join(traceback.format_exception(error)).rstrip()}")
+        return f"The function raised {_named(error)}"
+
+
+def _as_reply(answer: Any) -> str:
+    """Pydantic models, such as LangChain's messages, and dataclasses count as their fields."""
+    reply = to_jsonable_python({"output": answer} if isinstance(answer, str) else answer, fallback=str)
+    text = json.dumps(reply)
+    if len(text) > MAX_REPLY_BYTES:
+        raise BadReply(f"The reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB.")
+    return text
+
+
+def _named(error: BaseException) -> str:
+    return shorten(f"{type(error).__name__}: {error}", 300)

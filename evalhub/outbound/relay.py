@@ -1,0 +1,70 @@
+"""What a server and a relaying command say to each other."""
+
+from typing import Any, Literal, Self
+
+from multidict import CIMultiDict
+from pydantic import BaseModel, Field
+
+from evalhub.outbound.client import BadReply, Blocked, CallFailed, LostConnection, Response
+from evalhub.schema import Name, Schema
+
+FUNCTION = r"^[^\W\d]\w*(\.\w+)*:[^\W\d]\w*(\.\w+)*$"
+# Others, such as cookies, stay with the command.
+_REPLY_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_FAILURES = {"blocked": Blocked, "lost": LostConnection, "bad": BadReply}
+
+
+def function_url(target: str) -> str:
+    """Stands for a Python function where a URL is wanted. Nobody can own an address under .invalid."""
+    return f"http://python.invalid/{target}"
+
+
+class Call(BaseModel):
+    """A request to the agent, without its keys: the command adds those."""
+
+    id: int = 0
+    url: str
+    method: str
+    headers: dict[str, str]
+    body: Any
+
+
+class Reply(Schema):
+    id: int = Field(ge=1, lt=2**63)
+    failure: Literal["blocked", "lost", "bad"] | None = Field(None, description="Then `text` is its cause.")
+    status: int = 200
+    headers: dict[str, str] = {}
+    text: str
+    seconds: float = Field(ge=0, le=1e6, description="The agent's own time, as the command measured it.")
+
+    @classmethod
+    def of(cls, id: int, outcome: Response | CallFailed) -> Self:
+        if isinstance(outcome, CallFailed):
+            kind: Any = next((name for name, cause in _FAILURES.items() if isinstance(outcome, cause)), "bad")
+            return cls.model_construct(id=id, failure=kind, text=str(outcome), seconds=outcome.seconds)
+        headers = {name: outcome.headers[name] for name in _REPLY_HEADERS if name in outcome.headers}
+        return cls.model_construct(
+            id=id, status=outcome.status, headers=headers, text=outcome.text, seconds=outcome.seconds
+        )
+
+    def response(self) -> Response:
+        """Or the failure, raised as if the call had been made here."""
+        if self.failure:
+            failure = _FAILURES[self.failure](self.text)
+            failure.seconds = self.seconds
+            raise failure
+        return Response(self.status, CIMultiDict(self.headers), self.text, self.seconds)
+
+
+class Visit(Schema):
+    """Harmless to send twice, so a command can repeat one whose answer was lost."""
+
+    command: Name = Field(description="A random id, the same for as long as the command runs.")
+    step: Literal["join", "work", "leave"] = Field("work", description="Joining displaces any other command.")
+    replies: list[Reply] = []
+    working: list[int] = Field([], description="The calls that it has fetched and not yet answered.")
+
+
+class Errands(BaseModel):
+    calls: list[Call] = []
+    is_over: bool = Field(False, description="The campaign has stopped, and no trial is under way.")

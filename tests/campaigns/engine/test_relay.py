@@ -1,0 +1,75 @@
+"""The server's side of a relay. The test is the command."""
+
+import json
+
+from campaigns.engine.models import RelayCall
+from tests.services import wait_for
+
+AGENT = {"url": "http://127.0.0.1:9/only-there", "secret": "STAYS_THERE"}
+
+
+class Command:
+    def __init__(self, run, campaign, name):
+        self.run, self.campaign, self.name = run, campaign, name
+        self.visit(step="join")
+
+    def visit(self, **said):
+        return self.run.api.post(f"campaigns/{self.campaign}/relay/", {"command": self.name, **said})
+
+    def next_call(self):
+        return wait_for(lambda: self.visit().json()["calls"], "a call", 20)[0]
+
+    def answer(self, call, **reply):
+        echo = {"id": call["id"], "text": json.dumps({"output": call["body"]["input"]}), "seconds": 1.5}
+        return self.visit(replies=[echo | reply])
+
+
+def test_a_relayed_call_is_handled_like_a_direct_one_and_timed_by_the_command(run):
+    command = Command(run, run.start(1, AGENT, relay=True, trials=3, concurrency=1), "one")
+    call = command.next_call()
+    assert command.next_call() == call, "an answer that was lost is given again"
+    assert command.visit(working=[call["id"]]).json()["calls"] == []
+    command.answer(call, status=429, headers={"retry-after": "0"})
+    for reply in [{}, {"status": 500}, {"failure": "bad", "text": "No reply in time.", "seconds": 9}]:
+        call = command.next_call()
+        command.answer(call, **reply)
+        command.answer(call, text="sent twice")
+    trials = run.trials(run.report(command.campaign)["id"])
+    assert [(t["outcome"], t["seconds"]) for t in trials] == [("passed", 1.5), ("error", 1.5), ("error", 9)]
+    assert command.visit().json()["is_over"] and not RelayCall.objects.exists()
+
+
+def test_a_command_that_vanishes_pauses_the_campaign_and_costs_no_trial(run, settings):
+    settings.LEASE_SECONDS = 1
+    first = Command(run, run.start(1, AGENT, relay=True, concurrency=1), "one")
+    first.answer(first.next_call())
+    first.next_call()
+    report = run.report(first.campaign)
+    assert (report["status"], report["trials"]["passed"], report["trials"]["error"]) == ("paused", 1, 0)
+    assert f"evalhub resume {first.campaign} CAMPAIGN.yaml" in run.state(first.campaign)["pause_reason"]
+    assert not RelayCall.objects.exists()
+    settings.LEASE_SECONDS = 20
+    second = Command(run, first.campaign, "two")
+    run.api.post(f"campaigns/{first.campaign}/resume/")
+    second.answer(second.next_call())
+    report = run.report(first.campaign)
+    assert (report["trials"]["passed"], report["reruns"]) == (2, 0)
+
+
+def test_a_conversation_starts_afresh_with_the_command_that_takes_over(run):
+    tasks = [{"turns": ["a", {"input": "b", "expected": "b"}]}]
+    first = Command(run, run.start(tasks, AGENT, relay=True, trials=1), "one")
+    first.answer(first.next_call())
+    late = first.next_call()
+    second = Command(run, first.campaign, "two")
+    assert first.answer(late).status_code == 409
+    for asked in "ab":
+        call = second.next_call()
+        assert call["body"]["input"] == asked
+        assert call["body"]["conversation_id"] != late["body"]["conversation_id"]
+        second.answer(call)
+    assert run.report(first.campaign)["trials"]["passed"] == 1
+
+
+def test_only_a_campaign_that_goes_by_relay_takes_replies(run):
+    assert Command(run, run()["id"], "one").visit(step="join").status_code == 409
