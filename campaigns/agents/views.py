@@ -63,6 +63,7 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
         initial |= base.settings | {"version": ""} if base.settings["kind"] == kind else {"name": base.name}
     form = AgentForm(kind, request.POST or None, initial)
     if request.htmx:
+        form.settings.fields["name"].required = False  # A test saves nothing.
         return _test_unsaved(request, form)
     if request.method == "POST" and (agent := form.agent()):
         try:

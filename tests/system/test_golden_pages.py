@@ -44,6 +44,13 @@ def test_the_first_admin_corrects_an_upload_and_adds_a_check(embedded, page):
     page.get_by_text("Add a check").click()
     page.locator("[data-add-row=tool_called]").click()
     page.locator("[data-row] input[name$=-tool]").fill("refund")
+    sent = []  # After a 204 the page stays, as it does while a slow server thinks.
+    page.route("**/edit/", lambda route: (sent.append(route.request), route.fulfill(status=204)))
+    page.clock.install()
+    page.get_by_role("button", name="Save").dblclick(delay=150)
+    page.clock.fast_forward(5000)
+    page.unroute("**/edit/")
+    assert len(sent) == 1
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("status")).to_contain_text("refunds is at version 2")
     task = embedded.api("golden-sets/1/tasks/")["results"][0]

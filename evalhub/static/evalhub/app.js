@@ -54,9 +54,15 @@ document.addEventListener("change", (event) => {
   event.target.closest("form[data-submit-on-change]")?.requestSubmit();
 });
 
+const sentAt = new WeakMap();
+
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+  if (event.defaultPrevented || event.target.getAttribute("method") !== "post") return;
+  // A double click must not start, and pay for, two campaigns.
+  if (Date.now() - sentAt.get(event.target) < 3000) event.preventDefault();
+  else sentAt.set(event.target, Date.now());
 });
 
 // data-key="j": that key clicks the element, unless the user is typing.

@@ -23,6 +23,12 @@ def test_the_connection_test_shows_the_call_offers_the_fields_and_stores_nothing
     assert not AgentVersion.objects.exists()
 
 
+def test_the_connection_can_be_tested_before_the_agent_has_a_name(pages, typed):
+    assert (
+        "Connected" in pages.post("/agents/new/", typed | {"name": ""}, headers={"HX-Request": "true"}).text
+    )
+
+
 def test_a_saved_agent_keeps_its_key_as_a_secret_and_its_version_fixed(pages, service, typed):
     assert "bot-key" in pages.post("/agents/new/", typed | {"version": "1"}, follow=True).text
     agent = AgentVersion.objects.get()
