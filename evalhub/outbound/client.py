@@ -29,7 +29,6 @@ class CallFailed(Exception):
 
     seconds = 0.0  # How long the other side took to fail.
     status: int | None = None  # What it answered, if it did.
-    status: int | None = None  # Of its reply, if it sent one.
 
 
 class Blocked(CallFailed):
