@@ -84,7 +84,8 @@ class CorrectedFigures:
 
     @property
     def labels(self) -> int:
-        return len({row.trial_id for source in self.sources for row in source.settled})
+        rows = [row for source in self.sources for row in source.finished]
+        return len({row.trial_id for row in rows if row.verdict != Verdict.UNSURE})
 
     @property
     def unsure(self) -> int:

@@ -1,0 +1,195 @@
+import csv
+import json
+from datetime import timedelta
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from campaigns.agents.models import JudgeVersion
+from campaigns.engine.models import Campaign
+from review.calibration.corrected import corrected_figures
+from review.calibration.readings import counted_readings, labelled_trials
+from review.calibration.standing import judge_standing
+from review.queue.models import Sample
+from tests import support
+from tests.conftest import browser_of
+from tests.reviewing import by_table, calibration, claim, draw, imported, review
+from tests.running import chat_reply
+
+
+def tasks(count, signs, name):
+    return {f"{name}{number}": signs for number in range(count)}
+
+
+def test_a_public_table_goes_from_import_to_a_corrected_figure(api):
+    with support.sample("labels/tau2-judges.csv").open(encoding="utf-8") as file:
+        rows = {row["simulation_id"]: row for row in csv.DictReader(file)}
+    table = "task,passed\n" + "".join(f"{id},{row['judge_quick_triage']}\n" for id, row in rows.items())
+    [report] = api.post("imports/", files={"file": SimpleUploadedFile("t.csv", table.encode())}).json()
+
+    def reference(item):
+        return {"verdict": "pass" if rows[item["task"]["id"]]["env_success"] == "1" else "fail"}
+
+    read = [rows[item["task"]["id"]] for item in review(api, draw(api, report["id"], size=100), reference)]
+    strata = {said: [int(r["env_success"]) for r in read if r["judge_quick_triage"] == said] for said in "10"}
+    by_hand = sum(size / 278 * sum(strata[s]) / len(strata[s]) for s, size in [("1", 193), ("0", 85)])
+    found = calibration(api, report["id"])
+    mean = found["corrected"]["mean"]
+    assert (found["labels"], len(strata["1"]), found["corrected"]["pass_hat"]) == (100, 60, None)
+    assert mean["value"] == pytest.approx(by_hand)
+    assert abs(mean["value"] - 0.424) < 4 * 0.037  # Its error over many draws.
+    assert mean["high"] < report["mean"]["value"] == pytest.approx(0.694, abs=0.001)
+    assert found["outcome"]["standing"] == "not_trusted"
+
+
+def test_a_sample_by_task_corrects_pass_hat_from_finished_tasks_only(api, pages):
+    campaign = imported(api, tasks(4, "11", "a") | tasks(4, "10", "b"))
+    truth, sample = by_table(tasks(4, "11", "a") | tasks(4, "11", "b")), draw(api, campaign, "task", 6)
+    review(api, sample, truth, limit=7)
+    assert calibration(api, campaign)["corrected"] == {"mean": None, "pass_hat": None, "gap": None}
+    review(api, sample, truth, limit=1)
+    review(api, sample, lambda item: {"verdict": "fail"}, limit=1)  # Half of a task.
+    found = calibration(api, campaign)
+    assert (found["corrected"]["mean"]["value"], found["corrected"]["pass_hat"]["value"]) == (1, 1)
+    assert found["provisional"]
+    assert found["summary"] == (
+        "People have checked 8 tries so far, drawn at random. Going by those, the agent passes about 100% of "
+        "tries (graded: 75%), and about 100% of tasks pass 2 tries in a row (graded: 50%)."
+    )
+    assert found["summary"] in pages.get(f"/campaigns/{campaign}/corrected/").text
+
+
+def test_a_gate_gets_only_the_first_sample_of_its_slice_and_only_once_complete(api):
+    campaign = Campaign.objects.get(pk=imported(api, tasks(6, "1", "a"), language="tr"))
+    first, second = draw(api, campaign.pk), draw(api, campaign.pk)
+    review(api, first, lambda item: {"verdict": "fail"}, limit=5)
+    review(api, second)
+    assert corrected_figures(campaign).mean["value"] == 1
+    assert corrected_figures(campaign, completed_only=True).mean is None
+    review(api, first, lambda item: {"verdict": "fail"})
+    assert corrected_figures(campaign, completed_only=True).mean["value"] == 0
+
+    assert calibration(api, campaign.pk, language="tr")["corrected"]["mean"] is None
+    review(api, draw(api, campaign.pk, where={"language": "tr"}))
+    assert corrected_figures(campaign, {"language": "tr"}, completed_only=True).mean["value"] == 1
+
+
+def test_unsure_is_left_out_counted_and_tried_both_ways_for_gates(api):
+    campaign = imported(api, tasks(4, "1", "a"))
+    review(api, draw(api, campaign), by_table({"a0": "1", "a1": "1", "a2": "0", "a3": "?"}))
+    figures = corrected_figures(Campaign.objects.get(), completed_only=True)
+    values = [
+        found["value"] for found in (figures.as_failed["mean"], figures.mean, figures.as_passed["mean"])
+    ]
+    assert (values, figures.labels, figures.unsure) == (pytest.approx([1 / 2, 2 / 3, 3 / 4]), 3, 1)
+
+
+def test_the_table_counts_labels_and_the_rates_weigh_them(api, pages):
+    campaign = imported(api, tasks(36, "1", "a") | tasks(4, "0", "b"))
+    review(api, draw(api, campaign, size=8), lambda item: {"verdict": "fail", "note": "<b>wrong</b>"})
+    outcome = calibration(api, campaign)["outcome"]
+    assert (outcome["confusion"]["judge_too_lenient"], outcome["confusion"]["both_fail"]) == (6, 2)
+    assert outcome["catches_failures"]["value"] == pytest.approx(0.1)
+    page = pages.get(f"/campaigns/{campaign}/calibration/?cell=both_fail").text
+    assert page.count("The file marks this trial as failed.") == page.count("&lt;b&gt;wrong") == 2
+
+
+def test_a_nearly_perfect_agent_leaves_few_failures_and_the_page_says_so(api, pages):
+    outcomes = tasks(95, "1", "a") | tasks(3, "0", "b")
+    campaign = imported(api, outcomes)
+    review(api, draw(api, campaign, size=20), by_table(outcomes))
+    assert calibration(api, campaign)["outcome"]["short_of"] == ["failures"]
+    page = pages.get(f"/campaigns/{campaign}/calibration/").text
+    assert "too few failures" in page
+    assert "may be too kind" in page
+
+
+def test_trust_needs_a_completed_sample_and_lapses(api, pages, join):
+    outcomes = tasks(14, "1", "a") | tasks(14, "0", "b")
+    campaign = imported(api, outcomes)
+    sample = draw(api, campaign)
+
+    def standing():
+        return calibration(api, campaign)["outcome"]["standing"]
+
+    review(api, sample, by_table(outcomes), limit=27)
+    assert standing() == "needs_labels"
+    review(api, sample, by_table(outcomes))
+    assert standing() == "trusted"
+    assert "too kind" not in pages.get(f"/campaigns/{campaign}/calibration/").text
+    Sample.objects.update(completed_at=timezone.now() - timedelta(days=91))
+    assert standing() == "needs_labels"
+    assert "trust has lapsed" in pages.get(f"/campaigns/{campaign}/calibration/").text
+    admin = browser_of(join("admin"))
+    for bar, expected in [(80, "trusted"), (95, "needs_labels")]:
+        admin.post("/trust/", {"bar": bar, "days": 100})
+        assert standing() == expected
+
+
+def test_simulated_labels_say_so_wherever_they_show(api, pages):
+    campaign = imported(api, tasks(2, "1", "a"))
+    sample = draw(api, campaign)
+    review(api, sample, lambda item: {"verdict": "fail", "simulated": True})
+    trial = Campaign.objects.get().trials.first().pk
+    parts = [f"/campaigns/{campaign}/{part}/" for part in ("corrected", "review", "calibration")]
+    for address in [*parts, "/review/", f"/review/samples/{sample}/", f"/trials/{trial}/review/"]:
+        assert "simulated" in pages.get(address).text.lower(), address
+    assert "People" not in calibration(api, campaign)["summary"]
+
+
+@pytest.fixture
+def judges(service):
+    """One passes everything, and the other fails everything."""
+
+    def script(call):
+        if "input" in call.body:
+            return {"output": call.body["input"]}
+        return chat_reply(json.dumps({"reason": "Its own reason.", "verdict": call.body["model"]}))
+
+    service.script = script
+    return [
+        {"name": name, "version": "1", "question": f"Is it {name}?", "model": model}
+        | {"kind": "openai-chat", "url": service.url}
+        for name, model in [("kind", "pass"), ("harsh", "fail")]
+    ]
+
+
+def cells(found):
+    return {j["name"]: {cell: n for cell, n in j["confusion"].items() if n} for j in found["judges"]}
+
+
+def test_each_of_several_judges_is_held_to_its_own_question(run, api, pages, judges):
+    campaign = run(4, trials=1, judges=judges)["id"]
+    answers = {
+        "t0": {"verdict": "pass"},
+        "t1": {"verdict": "fail", "failed": ["kind"], "note": "Rude."},
+        "t2": {"verdict": "fail"},  # It does not say which, so it counts for neither.
+        "t3": {"verdict": "fail", "failed": ["harsh"]},
+    }
+    items = review(api, draw(api, campaign), lambda item: answers[item["task"]["id"]])
+    assert items[0]["questions"] == {"kind": "Is it kind?", "harsh": "Is it harsh?"}
+    assert cells(calibration(api, campaign)) == {
+        "kind": {"both_pass": 2, "judge_too_lenient": 1},
+        "harsh": {"judge_too_strict": 2, "both_fail": 1},
+    }
+    [missed] = [reading for reading in labelled_trials("kind") if not reading.reviewer]
+    assert (missed.task, missed.notes) == ("t1", ["Rude."])
+    page = pages.get(f"/judges/{JudgeVersion.objects.get(name='kind').pk}/calibration/").text
+    assert "Its own reason." in page
+    assert "Rude." in page
+    shown = counted_readings(Campaign.objects.get(), {"name": "kind", "example_tasks": ["t1"]})
+    assert {reading.task for reading in shown} == {"t0", "t3"}
+
+
+def test_a_campaign_graded_again_inherits_labels_with_their_strata(run, api, judges):
+    campaign = run(8, trials=1, judges=judges[:1])["id"]
+    review(api, draw(api, campaign, size=5), lambda item: {"verdict": "fail"})
+    assert judge_standing("kind", "1") == "not_trusted"
+    changes = {"judges": judges[1:], "expected": {f"t{n}": "say" for n in range(8)}}
+    again = run.report(api.post(f"campaigns/{campaign}/regrade/", changes).json()["id"])["id"]
+    before, after = calibration(api, campaign), calibration(api, again)
+    assert (after["labels"], after["corrected"]) == (5, before["corrected"])
+    assert cells(after) == {"harsh": {"both_fail": 5}}
+    assert claim(api, draw(api, again))["task"]["expected"] == "say"
+    assert set(Sample.objects.values_list("campaign", flat=True)) == {campaign}
