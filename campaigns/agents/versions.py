@@ -35,7 +35,7 @@ def with_stored_settings(given: Any, table: Table = AgentVersion) -> Any:
     if not newest:
         names = sorted(set(table.objects.values_list("name", flat=True)))
         cause = unknown(noun, given["name"], names) if names else f"the team has no stored {noun}"
-        raise Refusal(f"{noun}: {cause}. A new {noun} needs its “kind” and “url”.")
+        raise Refusal(f"{noun}: {cause} (a new {noun} needs its “kind” and “url”)")
     stored = versions.filter(version=str(given.get("version"))).first() or newest
     return stored.settings | given
 
