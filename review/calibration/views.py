@@ -24,8 +24,8 @@ from review.calibration.standing import (
 )
 from review.calibration.wording import corrected_sentence, standing_sentence
 from review.queue.claims import free_items, progress_of, samples_for
-from review.queue.labels import current_labels, unsettled
-from review.queue.models import Label, Sample
+from review.queue.labels import shown_labels, unsettled
+from review.queue.models import Sample
 
 # The reviewers' verdict, the judge's, and the cell's title.
 CELLS = {
@@ -82,9 +82,8 @@ def sample_page(request: TeamRequest, sample_id: int) -> HttpResponse:
     sample = get_object_or_404(Sample, pk=sample_id)
     context = _sample_row(sample, sample.campaign)
     rows, show = context["findings"].rows, request.GET.get("show")
-    labels = current_labels(Label.objects.filter(item__sample=sample).select_related("reviewer"))
+    labels = shown_labels(sample.items.all())
     labelled = {label.item_id for label in labels}
-    # Items that wait are not listed: their trials' pages would show an editor the verdict before they read.
     shown = [row for row in rows if row.id in labelled and show in (None, row.verdict)]
     page = Paginator(shown, 25).get_page(request.GET.get("page"))
     is_theirs = (

@@ -18,16 +18,14 @@ def corrected_sentence(figures: CorrectedFigures, automatic: Mapping[str, Any], 
         read = f"A random sample of {tries} has labels{so_far}, simulated ones among them."
     else:
         read = f"People have checked {tries}{so_far}, drawn at random."
-    found = f"the agent passes about {percent(figures.mean['value'])} of tries"
-    if automatic["mean"]:
-        said = percent(automatic["mean"]["value"])
-        found += (
-            ", as graded automatically" if said == percent(figures.mean["value"]) else f" (graded: {said})"
-        )
-    if figures.pass_hat and k > 1:
-        found += f", and about {percent(figures.pass_hat['value'])} of tasks pass {k} tries in a row"
-        found += f" (graded: {percent(automatic['pass_hat']['value'])})" if automatic["pass_hat"] else ""
-    return f"{read} Going by those, {found}."
+    shown = ["mean", "pass_hat"] if figures.pass_hat and k > 1 else ["mean"]
+    found = [percent(getattr(figures, name)["value"]) for name in shown]
+    said = [percent(automatic[name] and automatic[name]["value"]) for name in shown]
+    every_time = f", and about {found[1]} of tasks pass {k} tries in a row" if len(found) > 1 else ""
+    return (
+        f"{read} Going by those, the agent passes about {found[0]} of tries{every_time}. "
+        f"The automatic grading says {'the same' if said == found else ' and '.join(said)}."
+    )
 
 
 def standing_sentence(assessment: Assessment) -> str:

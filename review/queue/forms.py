@@ -18,8 +18,9 @@ def typed(text: str) -> str:
 
 
 def wording_of(task: Task) -> dict[str, str]:
-    """What of a task can be reworded in a text area. A list of messages cannot."""
-    return ({"input": task.input} if isinstance(task.input, str) else {}) | {"expected": task.expected or ""}
+    """What of a task can be reworded in a text area. A list of messages or turns cannot."""
+    is_one_text = isinstance(task.input, str) and (task.input or not task.turns)
+    return ({"input": task.text} if is_one_text else {}) | {"expected": task.expected or ""}
 
 
 def read_label(posted: QueryDict, task: Task) -> LabelSpec:

@@ -67,6 +67,12 @@ def current_labels(labels: QuerySet[Label]) -> list[Label]:
     return list(newest.values())
 
 
+def shown_labels(items: QuerySet[Item]) -> list[Label]:
+    """Not of an item that waits for another reviewer, who may be the one looking."""
+    read = items.filter(votes__gte=F("needed"))
+    return current_labels(Label.objects.filter(item__in=read).select_related("reviewer"))
+
+
 def unsettled() -> QuerySet[Item]:
     """Items that wait for an editor: their reviewers differ, or are unsure."""
     differing = Q(verdict="", votes__gte=F("needed"))

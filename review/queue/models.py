@@ -16,10 +16,10 @@ class Verdict(models.TextChoices):
 
 
 class FailureType(models.TextChoices):
-    PLANNING = "planning", "Took the wrong approach"
-    TOOL_USE = "tool_use", "Used a tool wrongly"
-    RECOVERY = "recovery", "Did not recover from a problem"
-    FABRICATION = "fabrication", "Made something up"
+    PLANNING = "planning", "Wrong approach"
+    TOOL_USE = "tool_use", "Misused a tool"
+    RECOVERY = "recovery", "Did not recover"
+    FABRICATION = "fabrication", "Made things up"
     OTHER = "other", "Something else"
 
 

@@ -22,7 +22,7 @@ from review.queue.desk import load_item, reading_context, task_of
 from review.queue.disputes import accept_dispute, golden_task, open_disputes, reject_dispute
 from review.queue.export import label_record, labels_of
 from review.queue.forms import BriefForm, TimeForm, read_label, typed, wording_of
-from review.queue.labels import current_labels, settle_item, unsettled
+from review.queue.labels import current_labels, settle_item, shown_labels, unsettled
 from review.queue.models import Dispute, Label, Sample
 from review.queue.planning import plan_sample
 from review.queue.samples import (
@@ -157,9 +157,8 @@ def dispute_page(request: TeamRequest, dispute_id: int) -> HttpResponse:
 @requires(Ability.VIEW)
 def trial_panel(request: TeamRequest, trial_id: int) -> HttpResponse:
     trial = get_object_or_404(Trial, pk=trial_id)
-    items = list(recorded_trial(trial).review_items.all())
-    labels = current_labels(Label.objects.filter(item__in=items).select_related("reviewer"))
-    context = {"trial": trial, "items": items, "labels": labels}
+    items = recorded_trial(trial).review_items.all()
+    context = {"trial": trial, "items": items, "labels": shown_labels(items)}
     return render(request, "review/queue/_trial_panel.html", context)
 
 

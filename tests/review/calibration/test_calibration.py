@@ -55,7 +55,7 @@ def test_a_sample_by_task_corrects_pass_hat_from_finished_tasks_only(api, pages)
     assert found["provisional"]
     assert found["summary"] == (
         "People have checked 8 tries so far, drawn at random. Going by those, the agent passes about 100% of "
-        "tries (graded: 75%), and about 100% of tasks pass 2 tries in a row (graded: 50%)."
+        "tries, and about 100% of tasks pass 2 tries in a row. The automatic grading says 75% and 50%."
     )
     assert found["summary"] in pages.get(f"/campaigns/{campaign}/corrected/").text
 

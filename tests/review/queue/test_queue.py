@@ -108,6 +108,7 @@ def test_both_labels_are_kept_neither_sees_the_other_and_an_editor_settles(api, 
     sample, second = draw(api, campaign, reviewers=2), join("reviewer")
     [item] = review(ann, sample, lambda item: {"verdict": "pass", "note": "first-note"})
     assert claim(api_of(second), sample) == item
+    assert "first-note" not in pages.get(f"/review/samples/{sample}/").text
     assert api.post(f"review-items/{item['id']}/ruling/", {"verdict": "fail"}).status_code == 409
     label(api_of(second), item["id"], "fail", note="second-note")
     assert "first-note" not in browser_of(second).get(f"/review/items/{item['id']}/").text
