@@ -182,7 +182,7 @@ class SchemaForm(Form):
     def _add_part(self, name: str, info: FieldInfo, schema: type[Schema]) -> None:
         stored = self.initial.get(name)
         self.fields[name] = forms.BooleanField(label=info.title or name.capitalize(), required=False)
-        self.initial = self.initial | {name: stored is not None}
+        self.initial = {**self.initial, name: stored is not None}
         self.parts[name] = self.part_form(
             schema,
             self.data if self.is_bound and self[name].data else None,  # type: ignore[arg-type]
@@ -220,9 +220,9 @@ class SchemaForm(Form):
         return self.cleaned_data[name]
 
     def clean(self) -> None:
-        for name, part in self.parts.items():
+        for checkbox, part in self.parts.items():
             if part.errors:
-                self.add_error(name, "Mend the settings below.")
+                self.add_error(checkbox, "Mend the settings below.")
         if self.errors:
             return
         typed = {name: self._exact(name) for name in self.schema_names}

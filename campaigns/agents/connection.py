@@ -18,7 +18,7 @@ from campaigns.harness.results import TrialResult
 from campaigns.harness.trial import record_trial
 from evalhub.outbound.calls import Caller, Exchange
 from evalhub.outbound.client import Blocked, Client, Request, Response
-from evalhub.outbound.endpoints import Secrets
+from evalhub.outbound.endpoints import Secrets, origin_of
 from evalhub.outbound.oauth import GET_TOKEN
 from evalhub.text import dump_json, load_json
 from evalhub.transcripts.display import indented
@@ -60,12 +60,12 @@ class ConnectionTest:
         return NO_THREAD_ID in self.problem
 
     def steps(self) -> Iterator[Step]:
+        reached = set()
         for exchange in self.exchanges:
-            response, notes = exchange.response, list(exchange.notes)
-            if response and exchange.request.url.startswith("https:"):
-                notes.insert(0, f"TLS verified{', trusting the private CA' if exchange.request.ca else ''}.")
-            if response and response.by_proxy:
-                notes.insert(0, "Through the proxy.")
+            response, notes = exchange.response, exchange.notes
+            if response and (origin := origin_of(exchange.request.url)) not in reached:
+                reached.add(origin)
+                notes = [_way_to(origin, exchange.request, response), *notes]
             failed = (
                 not response
                 or response.status >= 300
@@ -102,6 +102,13 @@ def try_connection(agent: Agent, secrets: Secrets, task: Task) -> ConnectionTest
     except Blocked as cause:
         test.problem = str(cause)
     return test
+
+
+def _way_to(origin: str, request: Request, response: Response) -> str:
+    way = f"Reached {origin}{' through the proxy' if response.by_proxy else ''}."
+    if not origin.startswith("https:"):
+        return way
+    return f"{way} TLS verified{', trusting the private CA' if request.ca else ''}."
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from campaigns.agents.connection import ConnectionTest, try_connection
+from campaigns.agents.facts import facts_of
 from campaigns.agents.forms import AgentForm, TestInputForm
 from campaigns.agents.models import AgentVersion
 from campaigns.agents.presets import PRESETS
@@ -36,13 +37,10 @@ def agent_page(request: TeamRequest, agent_id: int) -> HttpResponse:
     agent = get_object_or_404(AgentVersion, pk=agent_id)
     parsed = parse_agent(agent.settings)
     given = parsed.model_dump(mode="json", exclude={"name", "version", "kind"}, exclude_defaults=True)
-    fields = type(parsed).model_fields
     context = {
         "agent": agent,
         "kind": KIND_TITLES.get(parsed.kind, "Python function"),
-        "settings": {
-            fields[key].title or key.replace("_", " ").capitalize(): value for key, value in given.items()
-        },
+        "settings": facts_of(parsed, set(given)),
         "versions": AgentVersion.objects.filter(name=agent.name).select_related("created_by").order_by("-id"),
         "campaigns": agent.campaigns.select_related("golden_version__golden_set").order_by("-id")[:10],
     }
@@ -58,7 +56,7 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
     initial = {"url": PROTOCOLS[kind].usual_url} if kind in PROTOCOLS else {}
     presets = {key: preset for key, preset in PRESETS.items() if preset.settings["kind"] == kind}
     if preset := presets.get(request.GET.get("preset", "")):
-        initial = preset.settings | {"name": base.name if base else ""}
+        initial = preset.settings
     elif base:
         initial |= base.settings | {"version": ""} if base.settings["kind"] == kind else {"name": base.name}
     form = AgentForm(kind, request.POST or None, initial)

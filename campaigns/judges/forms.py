@@ -39,9 +39,7 @@ class JudgeForm:
 
     def judge(self) -> Judge:
         if not all([self.settings.is_valid(), self.examples.is_valid()]):
-            wrong = [f"{field.label}: {field.errors[0]}" for field in self.settings if field.errors]
-            wrong += map(str, self.settings.non_field_errors())
-            raise Refusal("\n".join(wrong) or "An example needs mending.")
+            raise Refusal("\n".join(self.settings.complaints()) or "An example needs mending.")
         return Judge.parse(self.settings.value.dump() | {"examples": self.examples.values})
 
 

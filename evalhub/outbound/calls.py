@@ -211,7 +211,7 @@ def _token_advice(cause: CallFailed) -> str:
         return "Check the scope."
     if cause.status in (400, 401, 403):
         return "Check the client ID and secret; some servers take the secret only as Basic authentication."
-    return "Check the token URL."
+    return "Check the token URL, and that its server is up."
 
 
 def read_json(response: Response) -> Any:

@@ -108,6 +108,9 @@ class Client:
             if reason := await self.shared.get(url, partial(self._look_up, url)):
                 raise Blocked(f"Could not connect to {url}: {reason}.")
         body = request.body if isinstance(request.body, str) else dump_json(request.body)
+        tls: Any = (
+            trusting(request.ca) if request.ca else True
+        )  # Slow at first, which is not the agent's time.
         started = time.monotonic()
         failure: CallFailed
         try:
@@ -117,7 +120,7 @@ class Client:
                 headers=request.headers,
                 data=None if request.method == "GET" else body.encode(),
                 proxy=proxy,
-                ssl=trusting(request.ca) if request.ca else True,
+                ssl=tls,
                 allow_redirects=False,
                 # Connecting gives up first, so that nobody listening is told from a slow agent.
                 timeout=aiohttp.ClientTimeout(

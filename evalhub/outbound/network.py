@@ -56,7 +56,7 @@ def _why_no_tls(error: Exception) -> str:
     if not isinstance(error, ssl.SSLCertVerificationError):
         return f"If that port speaks plain HTTP, start the URL with http:// ({getattr(error, 'reason', '')})"
     if error.verify_code in _UNKNOWN_ISSUER:
-        fix = "If a private CA signed it, give that CA's certificate in the settings"
+        fix = "If a private CA signed it, give that CA's certificate as “Private CA” (ca)"
     elif error.verify_code in _OUT_OF_DATE:
         fix = "Renew it, or check this machine's clock"
     elif error.verify_code in _OTHER_NAME:

@@ -178,7 +178,7 @@ class HttpAgent(Agent):
         if response.headers.get("content-type", "").startswith("text/event-stream"):
             raise BadReply(
                 f"The reply is a stream of server-sent events: {shorten(response.text, 200)}. "
-                "Say so in the settings (stream: sse)."
+                "Tick “It streams its reply” (stream: sse)."
             )
         try:
             return read_json(response)

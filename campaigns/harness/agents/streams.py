@@ -119,7 +119,7 @@ def summary(events: list[Event]) -> str:
 
 def gather_steps(events: list[Event], path: str) -> Any:
     """An event may bring the next steps, or all of them so far."""
-    steps = None
+    steps: list[Any] | None = None
     for event in events:
         found = find(path, event.data)
         if found is not None:

@@ -18,7 +18,7 @@ CLIENT_SECRET = "s3cret/+ for-the-client"
 class Gateway:
     """Passes calls that bear the newest token on to the service."""
 
-    secret, token_name = CLIENT_SECRET, "access_token"
+    secret, token_name, outages = CLIENT_SECRET, "access_token", 0
 
     def __init__(self, service):
         self.service, self.authority = service, trustme.CA()
@@ -27,6 +27,9 @@ class Gateway:
         self.expires_in, self.calls_left, self.calls_a_token = 3600, 0, 10**6
 
     async def give_token(self, request):
+        if self.outages:
+            self.outages -= 1
+            return status(503)
         form = dict(await request.post())
         self.asked.append(form | {"authorization": request.headers.get("Authorization")})
         await asyncio.sleep(0.02)

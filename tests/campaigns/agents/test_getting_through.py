@@ -108,13 +108,15 @@ def test_a_new_token_that_is_refused_too_pauses(gateway, run):
 
 def test_the_form_tests_and_saves_oauth_and_opens_it_again(proxy, gateway, try_out, pages):
     shown = try_out(typed(gateway))
-    for words in ("Connected", "Get a token", "Through the proxy", "private CA", "good for 3600 s"):
+    for words in ("Connected", "Get a token", "through the proxy", "private CA", "good for 3600 s"):
         assert words in shown
     assert not [secret for secret in ("eyJ", "s3cret", "pa55word") if secret in shown]
     pages.post("/agents/new/", typed(gateway))
     agent = AgentVersion.objects.get()
     assert Secret.objects.get(name=agent.settings["oauth"]["secret"]).origin == gateway.url
     assert "Connected" in pages.post("/agents/test/", {"agent": agent.pk}).text
+    page = pages.get(f"/agents/{agent.pk}/").text
+    assert ("Client ID: evalhub" in page, "1 certificate" in page, "s3cret" in page) == (True, True, False)
     again = pages.get(f"/agents/{agent.pk}/change/").context["form"].settings
     assert (again["oauth"].value(), again.parts["oauth"]["client_id"].value()) == (True, "evalhub")
 
@@ -130,6 +132,15 @@ def test_a_token_under_another_name_is_not_shown(gateway, try_out):
     shown = try_out(typed(gateway))
     assert 'no access_token: {"accessToken": "‹hidden›"' in shown
     assert "eyJ" not in shown
+
+
+def test_a_token_server_that_stumbles_is_asked_again(gateway, run, monkeypatch):
+    monkeypatch.setattr("evalhub.outbound.calls._backoff", lambda earlier: 0)
+    gateway.outages = 2
+    assert run(agent=gateway.settings())["trials"]["passed"] == 2
+    gateway.outages = 3
+    report = run(agent=gateway.settings(scope="other"), concurrency=1)
+    assert (report["status"], report["trials"]["error"]) == ("paused", 0)
 
 
 def test_no_proxy_lists_the_hosts_that_are_called_directly(proxy, gateway, try_out, monkeypatch):

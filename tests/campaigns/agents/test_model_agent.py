@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 from anthropic.types import Message
 from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
@@ -207,7 +209,10 @@ def test_responses_runs_the_tool_loop_and_serves_as_a_judge(run, service):
     ]
     service.script = lambda call: replies[call.number - 1]
     settings = model(service, kind="openai-responses", max_tokens=50)
+    contents = {"a.txt": b"Hi", "b.pdf": b"%PDF-1.7\n", "c.png": b"\x89PNG\r\n\x1a\n"}
+    files = [{"name": name, "data": base64.b64encode(data).decode()} for name, data in contents.items()]
     report = run(
+        [{"input": "Read these.", "expected": "say 0", "files": files}],
         trials=1,
         agent=settings | {"system": "Be brief.", "tools": TOOLS},
         checks=[{"type": "equals"}],
@@ -219,6 +224,8 @@ def test_responses_runs_the_tool_loop_and_serves_as_a_judge(run, service):
     _, second, judged = (sent.body for sent in service.calls)
     result = {"type": "function_call_output", "call_id": "c1", "output": '{"status": "sent"}'}
     assert (second["instructions"], second["input"][1:]) == ("Be brief.", [thought, call, result])
+    parts = [part["type"] for part in second["input"][0]["content"]]
+    assert parts == ["input_text", "input_text", "input_file", "input_image"]
     assert judged["text"]["format"]["schema"]["required"] == ["reason", "verdict"]
     [trial] = run.trials(report["id"])
     assert (trial["outcome"], len(trial["scores"]), trial["usage"]["cached_tokens"]) == ("passed", 2, 8)
