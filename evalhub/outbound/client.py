@@ -108,9 +108,8 @@ class Client:
             if reason := await self.shared.get(url, partial(self._look_up, url)):
                 raise Blocked(f"Could not connect to {url}: {reason}.")
         body = request.body if isinstance(request.body, str) else dump_json(request.body)
-        tls: Any = (
-            trusting(request.ca) if request.ca else True
-        )  # Slow at first, which is not the agent's time.
+        # Before the clock starts: loading certificates is slow the first time.
+        tls: Any = trusting(request.ca) if request.ca else True
         started = time.monotonic()
         failure: CallFailed
         try:
@@ -147,6 +146,11 @@ class Client:
             failure = LostConnection(
                 f"The connection broke before the reply was whole ({type(error).__name__})."
             )
+            if "ALERT_CERTIFICATE_REQUIRED" in str(error):  # TLS 1.3 says so only after the handshake.
+                failure = Blocked(
+                    f"Could not connect to {origin_of(request.url)}: TLS failed, because it wants a client "
+                    "certificate, which EvalHub cannot send. Put a gateway that holds one in front of it."
+                )
         failure.seconds = time.monotonic() - started
         raise failure
 

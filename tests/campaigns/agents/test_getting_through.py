@@ -1,12 +1,16 @@
 import base64
 import itertools
 import socket
+import ssl
+import threading
+from contextlib import suppress
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
 from campaigns.agents.models import AgentVersion
+from evalhub.cli.campaign_file import CampaignFile
 from evalhub.outbound.network import why_no_connection
 from evalhub.teams.models import Secret
 from tests.running import chat_reply, status, stream
@@ -166,6 +170,34 @@ def test_each_failure_names_its_step_and_a_fix(proxy, gateway, service, try_out,
     assert "the proxy could not be reached" in try_out({"url": gateway.url})
     service.script = lambda call: status(404, {"error": "No such route"})
     assert "404: “No such route”. Check the URL" in try_out({"url": service.url})
+
+
+def test_a_server_that_wants_a_client_certificate_pauses(gateway, run):
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    gateway.authority.issue_cert("127.0.0.1").configure_cert(tls)
+    tls.verify_mode = ssl.CERT_REQUIRED
+
+    def refuse(listener):
+        with tls.wrap_socket(listener.accept()[0], True, do_handshake_on_connect=False) as connection:
+            with suppress(ssl.SSLError):
+                connection.do_handshake()
+            while socket.socket.recv(connection, 2**16):  # Closing first would lose the alert.
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, args=[listener], daemon=True).start()
+        url = f"https://127.0.0.1:{listener.getsockname()[1]}"
+        report = run(agent={"url": url, "ca": gateway.ca}, trials=1)
+    assert "it wants a client certificate" in report["pause_reason"]
+
+
+def test_a_campaign_file_takes_the_client_secret_from_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLIENT", "s3cret")
+    oauth = "{url: 'https://login.example/token', client_id: c, api_key_env: CLIENT}"
+    (path := tmp_path / "c.yaml").write_text(f"agent: {{url: 'https://a.example', oauth: {oauth}}}")
+    file = CampaignFile(path)
+    assert file.secrets == [{"name": "CLIENT", "value": "s3cret", "url": "https://login.example/token"}]
+    assert file.spec["agent"]["oauth"]["secret"] == "CLIENT"
 
 
 def test_a_failed_look_up_names_the_host():
