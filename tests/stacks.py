@@ -25,6 +25,7 @@ class Installation:
         self.processes = []
         self.token = ""
         dropped = ("EVALHUB_", "DJANGO_", "DATABASE_URL", "REDIS_URL", "PYTHONDONTWRITEBYTECODE")
+        dropped += ("GITHUB_", "CI_")  # Else a run would record the branch that these tests run on.
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.env |= {"EVALHUB_DATA_DIR": str(folder / "data"), "PYTHONPATH": str(ROOT), "COLUMNS": "120"}
         self.is_server = bool(redis_url)

@@ -41,13 +41,13 @@ class Timing(Schema):
 
 
 def run_to_repeat(series: str) -> Campaign | None:
-    return history_of(series).filter(source=Campaign.Source.RUN).first()
+    return history_of(series).filter(source=Campaign.Source.RUN, by_relay=False).first()
 
 
 def _repeatable_run(series: str) -> Campaign:
     campaign = run_to_repeat(series)
     if not campaign:
-        raise Refusal("This series has no run to repeat: imports, try-outs and branch runs do not count.")
+        raise Refusal("The series has no run to repeat: imports, try-outs, relays and branches do not count.")
     return campaign
 
 

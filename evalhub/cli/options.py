@@ -6,6 +6,14 @@ import click
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
+def pipeline_files(command: Callable[..., None]) -> Callable[..., None]:
+    path = click.Path(dir_okay=False, path_type=Path)
+    command = click.option("--markdown", type=path, help="Write a comment for a pull request.")(command)
+    return click.option("--junit", type=path, help="Write JUnit XML: the gate's rules and the tasks.")(
+        command
+    )
+
+
 def read_choices(command: Callable[..., None]) -> Callable[..., None]:
     """The options that settle what a golden-set file leaves open."""
     for name, metavar, meaning in [

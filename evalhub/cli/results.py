@@ -9,14 +9,17 @@ from typing import Any
 import click
 
 from evalhub.cli.campaign_file import CampaignFile
-from evalhub.cli.options import FILE, read_choices
+from evalhub.cli.comparison import print_comparison
+from evalhub.cli.options import FILE, pipeline_files, read_choices
 from evalhub.cli.progress import follow
 from evalhub.cli.report import print_report
 from evalhub.cli.rest import Hub, connect, faults_of
 from evalhub.cli.terminal import print_json
+from evalhub.cli.verdict import Outputs
 from evalhub.errors import Refusal
 
-campaign_id = click.argument("campaign", metavar="ID", type=click.IntRange(1, 2**63 - 1))
+ID = click.IntRange(1, 2**63 - 1)
+campaign_id = click.argument("campaign", metavar="ID", type=ID)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 agent_url_option = click.option("--agent-url", metavar="URL", help="In place of the file's agent.url.")
 
@@ -26,6 +29,7 @@ Follow = Callable[[Hub, int], dict[str, Any]]
 @click.command()
 @click.argument("file", metavar="CAMPAIGN.yaml", type=FILE)
 @json_option
+@pipeline_files
 @click.option("--agent-version", metavar="VERSION", help="In place of the file's agent.version.")
 @agent_url_option
 @click.option("--relay", is_flag=True, help="Call the agent from here, where the server cannot reach it.")
@@ -33,28 +37,39 @@ Follow = Callable[[Hub, int], dict[str, Any]]
 def run(
     file: Path,
     as_json: bool,
+    junit: Path | None,
+    markdown: Path | None,
     agent_version: str | None,
     agent_url: str | None,
     relay: bool,
     **choices: str | None,
 ) -> None:
-    """Run a campaign, and print its report."""
+    """Run a campaign, and print its report. Exits with 1 if its gate failed, and 3 if it is undecided."""
+    outputs = Outputs(as_json, junit, markdown)
     campaign_file = CampaignFile(file, agent_version=agent_version, agent_url=agent_url, relay=relay)
     follower = _follower(campaign_file)
     with connect() as hub:
-        _see_through(hub, campaign_file.start(hub, **choices), as_json, follower)
+        _see_through(hub, campaign_file.start(hub, **choices), outputs, follower)
 
 
 @click.command()
 @campaign_id
 @click.argument("file", metavar="[CAMPAIGN.yaml]", type=FILE, required=False)
 @json_option
+@pipeline_files
 @agent_url_option
 @click.option("--max-cost", type=float, metavar="DOLLARS", help="A new spending cap.")
 def resume(
-    campaign: int, file: Path | None, as_json: bool, agent_url: str | None, max_cost: float | None
+    campaign: int,
+    file: Path | None,
+    as_json: bool,
+    junit: Path | None,
+    markdown: Path | None,
+    agent_url: str | None,
+    max_cost: float | None,
 ) -> None:
     """Go on with a paused or interrupted campaign, and print its report. A relay needs its file again."""
+    outputs = Outputs(as_json, junit, markdown)
     with connect() as hub:
         state = hub.get(f"campaigns/{campaign}/")
         follower: Follow = follow
@@ -66,7 +81,7 @@ def resume(
             raise Refusal("--agent-url is for a relay. Any other campaign keeps its agent's address.")
         if state["status"] == "paused" or max_cost is not None:
             hub.post(f"campaigns/{campaign}/resume/", {} if max_cost is None else {"max_cost": max_cost})
-        _see_through(hub, campaign, as_json, follower)
+        _see_through(hub, campaign, outputs, follower)
 
 
 @click.command("import")
@@ -90,6 +105,17 @@ def report(campaign: int, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("base", metavar="BASE_ID", type=ID)
+@click.argument("new", metavar="NEW_ID", type=ID)
+@json_option
+def compare(base: int, new: int, as_json: bool) -> None:
+    """Compare two campaigns, task by task."""
+    with connect() as hub:
+        hub.get(f"campaigns/{new}/")  # So that a missing one is named.
+        (print_json if as_json else print_comparison)(hub.get(f"campaigns/{new}/compare/{base}/"))
+
+
+@click.command()
 @campaign_id
 def export(campaign: int) -> None:
     """Print every trial as JSON Lines, which `import` reads back."""
@@ -110,7 +136,7 @@ def _resuming(campaign: int, by_relay: bool) -> str:
     return f"evalhub resume {campaign}" + (" CAMPAIGN.yaml" if by_relay else "")
 
 
-def _see_through(hub: Hub, campaign: int, as_json: bool, follower: Follow) -> None:
+def _see_through(hub: Hub, campaign: int, outputs: Outputs, follower: Follow) -> None:
     go_on = f"Go on with: {_resuming(campaign, follower is not follow)}"
     # A cancelled CI job must not leave its campaign spending.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -121,11 +147,12 @@ def _see_through(hub: Hub, campaign: int, as_json: bool, follower: Follow) -> No
         raise Refusal(f"Interrupted, so campaign {campaign} is paused. {go_on}") from None
     except Refusal as refusal:
         raise Refusal(f"{refusal}\nCampaign {campaign} may still be running. {go_on}") from None
-    _show(hub.get_patiently(f"campaigns/{campaign}/report/"), as_json)
+    status = outputs.deliver(hub, state)
     if state["status"] == "paused":
         raise Refusal(f"Campaign {campaign} is paused. {state['pause_reason']}\n{go_on}")
     if state["status"] == "cancelled":
         raise Refusal(f"Campaign {campaign} was cancelled.")
+    sys.exit(status)
 
 
 def _show(found: Any, as_json: bool) -> None:
@@ -136,4 +163,4 @@ def _show(found: Any, as_json: bool) -> None:
         print_report(one)
 
 
-COMMANDS = [run, resume, import_results, report, export]
+COMMANDS = [run, resume, import_results, report, compare, export]

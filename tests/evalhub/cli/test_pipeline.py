@@ -1,0 +1,168 @@
+"""The commands as a pipeline calls them, against a live server and a worker in this process."""
+
+import json
+import os
+import signal
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from click.testing import CliRunner
+from markdown_it import MarkdownIt
+
+from campaigns.engine.models import Campaign
+from campaigns.golden.models import GoldenSet, StoredFile
+from evalhub.cli.checkout import find_checkout
+from evalhub.cli.main import main
+from evalhub.teams.models import AuditEntry, Secret
+from evalhub.teams.tokens import issue_token
+from tests.running import status
+
+ODD = "<b>|@all [x](https://example.com) \x1b"
+
+
+@pytest.fixture(autouse=True)
+def outside_ci(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "CI_", "GIT_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.fixture
+def evalhub(live_server, worker, editor):
+    access = {"EVALHUB_URL": live_server.url, "EVALHUB_TOKEN": issue_token(editor, "ci"), "NO_PROXY": "*"}
+    return lambda *words, **env: CliRunner().invoke(
+        main, list(map(str, words)), env=access | env, catch_exceptions=False
+    )
+
+
+@pytest.fixture
+def write(tmp_path, service):
+    """A campaign of four tasks on an agent that repeats its input. One task never passes."""
+
+    def write(agent=None, tasks=None, **changes):
+        usual = [{"id": f"t{n}", "input": "yes", "expected": "yes"} for n in range(3)]
+        (tmp_path / "tasks.json").write_text(
+            json.dumps(tasks or [*usual, {"id": ODD, "input": "a", "expected": "b"}])
+        )
+        if not isinstance(agent, str):
+            agent = {"name": "bot", "kind": "http", "url": service.url} | (agent or {})
+        spec = {"name": "nightly", "golden_set": "tasks.json", "trials": 2, "checks": [{"type": "contains"}]}
+        (tmp_path / "campaign.yaml").write_text(json.dumps(spec | {"agent": agent} | changes))
+        return "campaign.yaml"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("rule", "code", "verdict", "mark"),
+    [
+        ({"min": 0.7}, 0, "met", []),
+        ({"min": 0.8}, 1, "failed", ["failure"]),
+        ({"min": 0.7, "by": "interval"}, 3, "undecided", ["error"]),
+    ],
+)
+def test_the_gate_decides_the_exit_status(evalhub, write, rule, code, verdict, mark):
+    done = evalhub("run", write(gate=[{"metric": "mean"} | rule]), "--json", "--junit", "out/junit.xml")
+    assert (done.exit_code, json.loads(done.stdout)["gate"]["verdict"]) == (code, verdict)
+    gate, tasks = ElementTree.parse("out/junit.xml").getroot()
+    assert [child.tag for child in gate[0]] == mark
+    assert (tasks.get("tests"), tasks.get("failures")) == ("4", "1")
+    assert (tasks[3].get("name"), tasks[3][0].get("message")) == (ODD[:-1] + "\ufffd", "Passed 0 of 2 tries.")
+
+
+def test_a_pull_request_gets_a_comment_against_the_main_branch(evalhub, write, service, tmp_path):
+    base = json.loads(evalhub("run", write(), "--json", "--agent-version", "1").stdout)
+    assert "gate" not in base
+    service.script = lambda call: {"output": "b"}
+    github = {"GITHUB_SHA": "a" * 40, "GITHUB_REF_NAME": "7/merge", "GITHUB_HEAD_REF": "fix/*it*"}
+    options = ["--agent-version", "2", "--agent-url", f"{service.url}/preview", "--markdown", "comment.md"]
+    done = evalhub("run", write("bot", gate=[{"metric": "mean", "min": 0.5}]), *options, **github)
+    assert (done.exit_code, service.calls[-1].path) == (1, "/preview")
+    assert "Gate failed." in done.stdout
+    new = Campaign.objects.last()
+    assert (new.agent_version, new.commit, new.branch, new.is_in_history) == (
+        "2",
+        "a" * 40,
+        "fix/*it*",
+        False,
+    )
+
+    html = MarkdownIt().enable("table").render((tmp_path / "comment.md").read_text())
+    assert "<strong>Gate failed.</strong>" in html and "<strong>Broke: 3</strong> · t0, t1, t2" in html
+    assert "&lt;b&gt;|@\u200ball [x](https:\u200b//example.com)" in html and "fix/*it*" in html
+    assert html.count("<a ") == 2
+
+    assert "−50.0 points" in evalhub("compare", base["id"], new.pk).stdout
+    assert json.loads(evalhub("compare", new.pk, base["id"], "--json").stdout)["mean"]["value"] == 0.5
+    for ids in [(new.pk, 999_999), (999_999, new.pk)]:
+        assert "no campaign 999999" in evalhub("compare", *ids).stderr
+
+
+def test_a_paused_campaign_is_no_verdict(evalhub, write, service):
+    service.script = lambda call: status(401)
+    assert evalhub("run", write(gate=[{"metric": "mean", "min": 0}]), "--junit", "junit.xml").exit_code == 2
+    assert ElementTree.parse("junit.xml").find(".//error").get("type") == "paused"
+
+
+def test_a_path_that_cannot_be_written_is_found_before_the_run(evalhub, write):
+    assert evalhub("run", write(), "--junit", "campaign.yaml/junit.xml").exit_code == 2
+    assert not Campaign.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("agent", "task", "cause"),
+    [
+        ({"headers": {"X-Key": "{{ secrets.ABSENT }}"}}, {}, "no secret named ABSENT"),
+        ({"request": {"q": "{{ metadata.absent }}"}}, {}, "cannot be sent to this agent"),
+        ({}, {"files": ["here.txt", "../outside.txt"]}, "not been uploaded: ../outside.txt"),
+    ],
+)
+def test_a_refused_campaign_leaves_nothing_stored(evalhub, write, tmp_path, agent, task, cause):
+    for file in (tmp_path / "here.txt", tmp_path.parent / "outside.txt"):
+        file.write_text("words")
+    entries = AuditEntry.objects.count()
+    done = evalhub("run", write(agent | {"api_key_env": "KEY"}, [{"input": "a"} | task]), KEY="sesame")
+    assert done.exit_code == 2 and cause in done.stderr
+    assert [model.objects.count() for model in (GoldenSet, Secret, StoredFile, Campaign)] == [0] * 4
+    assert AuditEntry.objects.count() == entries
+
+
+def test_the_files_beside_the_golden_set_go_along(evalhub, write, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "bill.txt").write_text(folder)
+    tasks = [{"input": folder, "expected": folder, "files": [f"{folder}/bill.txt"]} for folder in "ab"]
+    assert evalhub("run", write(tasks=tasks)).exit_code == 0
+    assert sorted(bytes(file.data) for file in StoredFile.objects.all()) == [b"a", b"b"]
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ({"GITHUB_REF_NAME": "main", "GITHUB_HEAD_REF": ""}, {"branch": "main"}),
+        ({"GITHUB_REF_NAME": "7/merge", "GITHUB_HEAD_REF": "main"}, {"branch": "7/merge"}),
+        ({"GITHUB_REF_NAME": "v2", "GITHUB_REF_TYPE": "tag"}, {}),
+        (
+            {"CI_COMMIT_REF_NAME": "fix", "CI_DEFAULT_BRANCH": "trunk"},
+            {"branch": "fix", "main_branch": "trunk"},
+        ),
+    ],
+)
+def test_the_checkout_is_read_from_the_ci_system(monkeypatch, tmp_path, env, expected):
+    commit = "GITHUB_SHA" if "GITHUB_REF_NAME" in env else "CI_COMMIT_SHA"
+    for name, value in (env | {commit: "abc"}).items():
+        monkeypatch.setenv(name, value)
+    assert find_checkout(tmp_path) == {"commit": "abc"} | expected
+
+
+def test_elsewhere_git_is_asked(tmp_path):
+    assert find_checkout(tmp_path) == {}
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for words in (["init", "-qb", "fix"], ["commit", "-qm", "Start", "--allow-empty"]):
+        subprocess.run([*git, *words], check=True)
+    found = find_checkout(tmp_path)
+    assert (found["branch"], len(found["commit"])) == ("fix", 40)
