@@ -1,0 +1,98 @@
+import re
+
+import pytest
+
+from campaigns.engine.lifecycle import lock, set_status
+from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.rows import count_results, keep_records
+from campaigns.engine.start import read_spec, start_campaign
+from campaigns.harness.results import Score, TrialResult, outcome_of
+from evalhub.transcripts.messages import Message
+from tests.conftest import PASSWORD, browser_of
+
+SAFE = {"type": "tool_not_called", "tool": "delete", "dimension": "safety"}
+CHECKS = [{"type": "contains"}, SAFE]
+# Passed, failed, a violation, the answer ungraded, nothing graded.
+VERDICTS = {"1": (True, True), "0": (False, True), "v": (True, False), "?": (None, True), "_": ()}
+
+
+def result_of(sign, cost):
+    scores = [
+        Score(name=dimension, dimension=dimension, passed=passed, reason=f"{dimension} said {passed}")
+        for dimension, passed in zip(["completion", "safety"], VERDICTS[sign], strict=False)
+    ]
+    reply = Message(role="assistant", content="Here it is.")
+    return TrialResult(outcome=outcome_of(scores), scores=scores, cost=cost, messages=[reply])
+
+
+@pytest.fixture
+def ran(editor):
+    """A campaign whose tasks had these outcomes, one string a task. A dot is a trial that never ran."""
+
+    def ran(outcomes, version="1", agent=None, status="finished", cost=0.01, size=None, **changes):
+        tasks = [
+            {"id": f"t{n}", "input": f"ask {n}", "expected": "it", "language": "en" if n else "tr"}
+            for n in range(size or len(outcomes))
+        ]
+        spec = {
+            "name": "refunds",
+            "golden_set": {"name": changes.pop("set", "tasks"), "tasks": tasks},
+            "agent": {"name": "bot", "version": version, "kind": "http", "url": "http://127.0.0.1:9/"}
+            | (agent or {}),
+            "checks": CHECKS,
+            "trials": len(outcomes[0]),
+        }
+        campaign, now = lock(start_campaign(editor, read_spec(spec | changes)).pk)
+        signs = dict(zip(campaign.tasks.order_by("id").values_list("id", flat=True), outcomes, strict=True))
+        done = [
+            (trial, result_of(sign, cost))
+            for trial in campaign.trials.order_by("id")
+            if (sign := signs[trial.task_id][trial.number - 1]) != "."
+        ]
+        keep_records(campaign, done)
+        count_results(campaign, done)
+        fields = ["state", "outcome", "result", "transcript"]
+        Trial.objects.bulk_update([trial for trial, _ in done], fields)
+        set_status(campaign, Campaign.Status(status), now)
+        return campaign
+
+    return ran
+
+
+class Desk:
+    """One release, as its page and its route show it."""
+
+    def __init__(self, api, approver, version="1"):
+        self.api, self.approver = api, approver
+        self.id = api.post("releases/", {"agent": "bot", "version": version}).json()["id"]
+
+    def state(self):
+        return self.api.get(f"releases/{self.id}/").json()
+
+    def page(self, member=None):
+        return browser_of(member or self.approver).get(f"/releases/{self.id}/").text
+
+    def sign(self, decision="approve", by=None, **typed):
+        """The refusal on the page, or None."""
+        form = {"decision": decision, "password": PASSWORD, "accepts_policy": "on"}
+        form |= {"seen": self.state()["digest"]} | typed
+        response = browser_of(by or self.approver).post(f"/releases/{self.id}/sign/", form)
+        return None if response.status_code == 302 else re.search('role="alert">(.*?) <a', response.text)[1]
+
+    @property
+    def verdict(self):
+        return self.state()["gate"]["verdict"]
+
+    @property
+    def cautions(self):
+        return " ".join(self.state()["evidence"]["cautions"])
+
+
+@pytest.fixture
+def approver(join):
+    return join("approver")
+
+
+@pytest.fixture
+def desk(api, approver):
+    return lambda version="1": Desk(api, approver, version)
