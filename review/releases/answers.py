@@ -65,9 +65,7 @@ def six_questions(
         return []
     at_k = f"On a single try, {mean['value']}."
     if k > 1 and pass_hat:
-        at_k += (
-            f" On {k} tries in a row, {pass_hat['value']}: the figure to go by where it must work every time."
-        )
+        at_k += f" On {k} tries in a row, {pass_hat['value']}, which is what shows reliability."
     flaky = int(((figures.passes > 0) & (figures.passes < figures.trials)).sum())
     likely, what = (pass_hat, f"{k} tries in a row") if k > 1 and pass_hat else (mean, "a try")
     done = sum(tries(task.tally) for task in evidence.tasks.values())

@@ -1,4 +1,4 @@
-"""What no rule can refuse, but a signer should know: every way in which the evidence may have been steered."""
+"""What no rule can refuse, but a signer should know: how the evidence may have been steered."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,12 +36,12 @@ def cautions(
 
 def _of_policy(policy: Policy, campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator[str]:
     if is_unconfirmed(policy):
-        yield "No approver has chosen this policy. It is the default, on the largest set this agent was run on."
+        yield "No approver has chosen the rules or the test tasks. They are the default."
     versions = Policy.objects.filter(agent_name=policy.agent_name).order_by("number")
     # Against the policy that held when the first results came, so that small steps add up.
     first = campaigns and (versions.filter(created_at__lt=campaigns[0].created_at).last() or versions.first())
     if first and (changes := differences(first.spec, policy.spec)):
-        yield f"{policy.created_by} changed the policy after this version was first tested: {'; '.join(changes)}."
+        yield f"The policy was changed after this version was first tested: {'; '.join(changes)}."
     newest = policy.golden_version.golden_set.newest()
     if newest != policy.golden_version:
         yield f"The policy asks for {policy.golden_version}, but the set is now at version {newest.number}."
@@ -57,9 +57,9 @@ def _of_campaigns(campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator
                 f"{counted(campaign.trials_total, 'try', 'tries')}. Those that finished count."
             )
     if len(evidence.campaigns) > 1:
-        yield f"It was run {len(evidence.campaigns)} times under the policy. Every run counts, not only the best."
+        yield f"It was run {len(evidence.campaigns)} times. Every run counts, not only the best."
     if others := len(campaigns) - len(evidence.campaigns):
-        yield f"Left out: {counted(others, 'campaign')} of this version, listed under Evidence with the results."
+        yield f"Left out: {counted(others, 'campaign')} of this version. See why under Evidence."
 
 
 def _of_agent(release: Release, policy: Policy, evidence: Evidence) -> Iterator[str]:
@@ -76,7 +76,7 @@ def _of_agent(release: Release, policy: Policy, evidence: Evidence) -> Iterator[
     keys = {key for agent in used for key in agent | stored if agent.get(key) != stored.get(key)} - {"url"}
     if keys:
         yield f"It was not always called as it is stored. These settings differ: {', '.join(sorted(keys))}."
-    if any(c.spec.get("relay") or c.spec["agent"]["kind"] == "python" for c in evidence.campaigns):
+    if any(campaign.spec.get("relay") for campaign in evidence.campaigns):
         yield "Its replies were relayed by the machine that started the campaign, not fetched by EvalHub."
     runs = Campaign.objects.filter(agent_name=release.agent_name, golden_version=policy.golden_version)
     if evidence.baseline:
@@ -101,7 +101,8 @@ def _of_history(release: Release, baseline: Signature | None) -> Iterator[str]:
     relevant = refusals.filter(Q(release__agent_version=release.agent_version) | revoked_since)
     for signature in relevant.select_related("release").defer("evidence").order_by("id"):
         did = "rejected" if signature.meaning == Signature.Meaning.REJECT else "revoked"
-        yield f"{signature.name} {did} version {signature.release.agent_version}: “{shorten(signature.comment)}”"
+        version = signature.release.agent_version
+        yield f"{signature.name} {did} version {version}: “{shorten(signature.comment)}”"
     if not release.requested_by.is_person:
         yield "A script asked for this release, so EvalHub cannot tell which person is behind it."
     for entry in _entries_since(baseline).filter(search_text__endswith="member.added"):
@@ -109,7 +110,7 @@ def _of_history(release: Release, baseline: Signature | None) -> Iterator[str]:
             entry["details"].get("invited_by") == release.requested_by.email
             and "approver" in entry["summary"]
         ):
-            yield f"{release.requested_by}, who asks for this release, invited an approver: {entry['summary']}."
+            yield f"The requester invited an approver, so that EvalHub {entry['summary']}."
 
 
 def _entries_since(baseline: Signature | None) -> Any:

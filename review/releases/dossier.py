@@ -1,4 +1,4 @@
-"""All that a signer is shown, as one JSON value. The page draws nothing else, so its digest is the screen's."""
+"""All that a signer is shown, as one JSON value. A signature freezes it, by its digest."""
 
 import json
 from typing import Any

@@ -36,7 +36,7 @@ def decide(ran, api):
         (MEAN | PROOF, ["10"] * 20, "failed", True, "50%"),
         (MEAN, ["111??"] * 2, "undecided", False, "60% at worst and 100% at best"),
         (MEAN, ["1111?"] * 2, "met", False, "100%"),
-        (MEAN, ["100??"] * 2, "failed", False, "33%"),
+        (MEAN, ["100??"] * 2, "failed", False, "60% of tries pass (likely 28% to 83%), taking the best"),
         (MEAN, ["??"], "undecided", False, "No try has a verdict"),
         (MEAN | {"where": {"language": "TR"}}, ["00", "11", "11"], "failed", False, "0% of tries"),
         (MEAN | {"where": {"risk": "high"}}, ["11"], "undecided", False, "No task is in this slice"),
@@ -149,7 +149,7 @@ def test_the_form_warns_of_a_rule_that_the_set_cannot_meet_and_stores_the_gate(r
     form = {"golden_set": earlier.golden_version.golden_set_id, "agent": earlier.agent_id, "trials": 2}
     form |= {"concurrency": 1, "gate": "0:bar", "gate-0-metric": "pass_hat", "gate-0-min": "80"}
     form |= {"gate-0-by": "interval"}
-    assert "takes 11 tasks, and there are 5" in pages.post("/campaigns/forecast/", form).text
+    assert "takes 11 tasks, and there are 5" in pages.post("/campaigns/new/forecast/", form).text
     started = pages.post("/campaigns/new/", form).url.split("/")[-2]
     [rule] = api.get(f"campaigns/{started}/gate/").json()["rules"]
     assert rule["rule"] == "At least 80% of tasks pass 2 tries in a row, with proof"
