@@ -54,7 +54,7 @@ class OAuth(Schema):
 
     url: Url = Field(title="Token URL", examples=["https://login.example.com/oauth2/token"])
     client_id: Name = Field(title="Client ID")
-    secret: SecretName = Field(title="Client secret", description="One of the team's secrets.")
+    secret: SecretName = Field(title="Name of its secret", description="One of the team's secrets.")
     scope: str | None = Field(
         None, max_length=2000, description="If it needs any; separate several by spaces."
     )
