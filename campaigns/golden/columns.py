@@ -50,6 +50,7 @@ COLUMN_NAMES: Names = {
     **TASK_NAMES,
     "turn": ranked("turn", "turn number, turn no, turn index, turn id, tur no, tur numarası"),
 }
+CONVERSATION_ID = ranked("conversation id, dialog id, dialogue id, session id, thread id, konuşma id")
 
 TAG_SEPARATOR = re.compile(r"[,;|\n]")
 # A comma parts two files only after an extension: “Smith, John.pdf” is one.
@@ -70,6 +71,9 @@ def match_columns(columns: Iterable[str], names: Names) -> dict[str, list[str]]:
             if found := [column for column, key in keys.items() if key in rank]:
                 matches[field] = found
                 break
+    # Beside a turn number, a plain id may be the row's own.
+    if "turn" in matches and "id" in names:
+        matches |= match_columns(keys, {"id": CONVERSATION_ID})
     return matches
 
 

@@ -90,6 +90,10 @@ class TaskForm(WithFiles):
             ["input", "expected", "attach", "remove", "id", "tags", "difficulty", "risk", "language"]
         )
         self.checks = Rows("checks", CHECKS, data, key="type", initial=content.get("checks"))
+        self.begins_with_turns = bool(content.get("turns")) and not content.get("input")
+        if self.begins_with_turns:
+            self.advanced += ("input", "expected")
+            self.fields["attach"].label = "Attach files to the first turn"
         turn_form = partial(WithFiles, files=sent)
         self.turns = Rows("turns", {"Turn": Turn}, data, initial=content.get("turns"), form=turn_form)
 

@@ -1,16 +1,16 @@
 """A scripted conversation in a table: rows that share an id, each with its turn number."""
 
-import re
+import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from campaigns.golden.task import Task, Turn
 from evalhub.errors import Refusal
-from evalhub.files.cells import cell_text, is_blank
+from evalhub.files.cells import cell_number, cell_text, is_blank
 from evalhub.files.table import Record
 from evalhub.text import shorten
 
-_TURN_NUMBER = re.compile(r"(?:[^\W\d]+\s*|#)?(\d{1,6})(?:[.,]0*)?")
 _SHARED = ("difficulty", "language", "risk", "lock")
 
 
@@ -33,6 +33,7 @@ def join_turns(
                 task.id = id_above
             elif number > 1 or task.id in groups:
                 raise Refusal(f"{record.place.capitalize()} is a turn, so it needs its conversation's id.")
+        task.id = unicodedata.normalize("NFC", task.id)
         if earlier := groups[task.id].get(number):
             raise Refusal(
                 f"The conversation “{shorten(task.id, 60)}” has turn {number} twice: "
@@ -46,10 +47,11 @@ def join_turns(
 
 def _turn_number(record: Record, column: str) -> int | None:
     text = cell_text(record.values.get(column)).strip()
-    found = _TURN_NUMBER.fullmatch(text)
-    if text and not found:
-        raise Refusal(f"{record.place.capitalize()}: the turn “{shorten(text, 40)}” is not a whole number.")
-    return int(found[1]) if found else None
+    with suppress(ValueError):
+        number = cell_number(text, unit="turn|tur|#")
+        if number is None or (number >= 0 and number.is_integer()):
+            return None if number is None else int(number)
+    raise Refusal(f"{record.place.capitalize()}: the turn “{shorten(text, 40)}” is not a whole number.")
 
 
 def _conversation(numbered: dict[int, tuple[Task, Record]]) -> tuple[Task, Record]:

@@ -61,6 +61,11 @@ def test_a_broken_conversation_is_refused_with_its_row(rows, message):
         read(f"id,turn,input,language\n{rows}\n")
 
 
+def test_a_conversation_s_id_joins_rows_before_a_row_s_own():
+    first, second = read("id,conversation_id,turn,input\n1,é,1,a\n2,b,1E+00,b\n3,e\u0301,2,c\n")
+    assert ([turn.input for turn in first.turns], second.id) == (["a", "c"], "b")
+
+
 def test_turns_stand_in_for_the_input_and_a_count_of_turns_is_metadata():
     first, second = read(
         '{"turns": ["a", "b"]}\n{"turns": ["a", {"input": "c", "expected": 1.10}]}', "t.jsonl"
