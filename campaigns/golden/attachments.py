@@ -168,7 +168,8 @@ def load_files(team_id: int, task: Task) -> None:
 
 def zip_files(version: GoldenVersion) -> IO[bytes]:
     """The version's files, in a zip that `attach_uploads` reads back."""
-    packed, digests = tempfile.TemporaryFile(), {}  # noqa: SIM115 (the response closes it)
+    packed = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
+    digests: dict[str, str] = {}
     with zipfile.ZipFile(packed, "w") as archive:
         for task in tasks_with_files(version):
             for file in filter(lambda file: file.digest, task.all_files):

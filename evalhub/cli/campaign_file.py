@@ -29,7 +29,7 @@ class CampaignFile:
     ) -> None:
         self.path = path
         with faults_of(path):
-            self.spec = find_checkout(path.parent) | _read(path)
+            self.spec: dict[str, Any] = find_checkout(path.parent) | _read(path)
             self._override_agent(version=agent_version, url=agent_url)
             self.golden_file = self._find_golden_file()
             agent = self.spec["agent"] if isinstance(self.spec.get("agent"), dict) else {}

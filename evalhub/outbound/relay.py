@@ -1,6 +1,6 @@
 """What a server and a relaying command say to each other."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from multidict import CIMultiDict
 from pydantic import BaseModel, Field
@@ -38,7 +38,7 @@ class Reply(Schema):
     seconds: float = Field(ge=0, le=1e6, description="The agent's own time, as the command measured it.")
 
     @classmethod
-    def of(cls, id: int, outcome: Response | CallFailed) -> Self:
+    def of(cls, id: int, outcome: Response | CallFailed) -> "Reply":
         if isinstance(outcome, CallFailed):
             kind: Any = next((name for name, cause in _FAILURES.items() if isinstance(outcome, cause)), "bad")
             return cls.model_construct(id=id, failure=kind, text=str(outcome), seconds=outcome.seconds)
