@@ -54,14 +54,15 @@ def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
 def regrade(
     member: Membership, campaign: Campaign, spec: RegradeSpec, only: Collection[int] | None = None
 ) -> Campaign:
-    """`only` names some trials of the origin. Such a campaign studies its judge, and is not listed."""
+    """`only` names some of its trials. The new campaign then studies its judge, and is not listed."""
     if not campaign.has_ended:
         raise Conflict(f"The campaign {campaign} has not ended. Let it finish, or cancel it, first.")
     is_listed, origin = only is None, origin_of(campaign)
     if is_listed and (spec.probe or not campaign.is_listed):
         raise Refusal("Probes and their campaigns belong to the study of a judge. Start one from its page.")
     trials = origin.trials.filter(state=Trial.State.DONE).order_by("number", "id")
-    trials = trials if only is None else trials.filter(pk__in=only)
+    if only is not None:
+        trials = trials.filter(transcript__in=campaign.trials.filter(pk__in=only).values("transcript"))
     if not trials.exists():
         raise Refusal(f"The campaign {campaign} has no finished trial to grade.")
     rows = campaign.tasks.order_by("id")

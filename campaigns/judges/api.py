@@ -45,6 +45,7 @@ class StudyState(BaseModel):
     kind: str
     judge: int
     status: str
+    simulated_labels: bool
     campaigns: list[CampaignState]
     probes: list[Finding] | None
     draft: dict[str, Any] | None
@@ -58,6 +59,7 @@ class StudyState(BaseModel):
             kind=study.kind,
             judge=study.judge_id,
             status=status_of(campaigns),
+            simulated_labels=study.is_simulated,
             campaigns=[CampaignState.of(campaign) for campaign in campaigns],
             probes=None if study.draft else findings(study),
             draft=study.draft,

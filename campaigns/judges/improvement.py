@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 from django.db import transaction
 from pydantic import BaseModel
@@ -12,12 +11,12 @@ from pydantic import BaseModel
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import save_new_settings
 from campaigns.engine.models import Campaign, Trial
-from campaigns.engine.regrade import origin_of
 from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import MAX_EXAMPLES, Judge
 from campaigns.harness.judges.prompt import Example, transcript_text
 from campaigns.judges.models import Study
 from campaigns.judges.studies import Paired, Reading, add_campaign, paired, readings, status_of
+from campaigns.judges.transcripts import in_turn
 from evalhub.errors import Refusal
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
@@ -37,6 +36,7 @@ class Labelled:
     passed: bool
     judge_passed: bool
     note: str
+    is_simulated: bool
 
 
 class Side(BaseModel):
@@ -84,15 +84,15 @@ def start_improvement(member: Membership, version: JudgeVersion, labelled: Seque
         kind=Study.Kind.IMPROVEMENT,
         judge=version,
         draft=draft.dump(),
+        is_simulated=any(item.is_simulated for item in fresh),
         labels={str(item.trial.transcript_id): item.passed for item in others},
     )
     by_campaign = defaultdict(list)
     for item in others:
-        by_campaign[item.trial.campaign_id].append(item.trial.transcript_id)
+        by_campaign[item.trial.campaign_id].append(item.trial.pk)
     for campaign in Campaign.objects.filter(pk__in=by_campaign).order_by("id"):
-        trials = origin_of(campaign).trials.filter(transcript__in=by_campaign[campaign.pk])
         for judge in (old, draft):
-            add_campaign(member, study, campaign, judge, list(trials.values_list("id", flat=True)))
+            add_campaign(member, study, campaign, judge, by_campaign[campaign.pk])
     audit.record(member, "judge.drafted", f"drafted the next version of the judge {version}", study=study.pk)
     return study
 
@@ -110,7 +110,7 @@ def _examples(mistakes: list[Labelled], judge: Judge) -> list[Example]:
     # A third of a known window, at three characters a token.
     room = min(EXAMPLE_CHARACTERS, judge.context_tokens or EXAMPLE_CHARACTERS)
     chosen: dict[str, Example] = {}
-    for example in filter(None, chain(*zip_longest(*kinds))):
+    for example in in_turn(*kinds):
         size = len(example.transcript) + len(example.expected) + len(example.reason)
         if example.task not in chosen and len(chosen) < wanted and size <= room:
             chosen[example.task], room = example, room - size

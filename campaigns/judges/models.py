@@ -21,6 +21,7 @@ class Study(TeamOwned):
     # Of an improvement. The draft is no stored version yet, or campaigns that name the judge would get it.
     draft = JSONText(null=True)
     labels = JSONText(default=dict)  # Whether the reviewers had passed each transcript, by its id.
+    is_simulated = models.BooleanField(default=False)  # A script wrote some of those labels.
 
     def get_absolute_url(self) -> str:
         return reverse("judge-study", args=[self.pk])

@@ -16,7 +16,7 @@ from evalhub.stats.comparison import Verdict, difference, verdict
 from evalhub.stats.intervals import TAILS, Estimate, estimate
 from evalhub.teams.models import Membership
 
-CONCURRENCY = 2  # For each of a study's campaigns, which run side by side.
+CONCURRENCY = 4  # For each of a study's campaigns, which run side by side.
 
 
 class Reading(NamedTuple):

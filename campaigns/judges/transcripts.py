@@ -1,13 +1,18 @@
 """The stored transcripts that a judge can be tried and studied on."""
 
 import random
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain, zip_longest
+from typing import TypeVar
 
 from django.db.models import Exists, OuterRef, QuerySet
 
 from campaigns.engine.models import Campaign, Trial
-from campaigns.engine.regrade import origin_of
 from campaigns.harness.results import Outcome
 from evalhub.errors import Refusal
+
+Item = TypeVar("Item")
 
 
 def _gradable() -> QuerySet[Trial]:
@@ -21,7 +26,7 @@ def campaigns_with_transcripts() -> QuerySet[Campaign]:
     return ended.filter(Exists(_gradable().filter(campaign=OuterRef("pk")))).order_by("-id")
 
 
-def gradable_trials(campaign: Campaign) -> QuerySet[Trial]:
+def _trials_of(campaign: Campaign) -> QuerySet[Trial]:
     trials = _gradable().filter(campaign=campaign)
     if not trials.exists():
         raise Refusal(f"The campaign {campaign} has no transcript that a judge could grade.")
@@ -29,7 +34,21 @@ def gradable_trials(campaign: Campaign) -> QuerySet[Trial]:
 
 
 def draw_trials(campaign: Campaign, count: int) -> list[int]:
-    """Ids of the origin's trials, at random, and from as many tasks as can be: the task is the unit."""
-    rows = list(gradable_trials(origin_of(campaign)).order_by("id").values_list("number", "id"))
+    """Ids of trials, from as many tasks as can be: the task is the unit.
+
+    Failures and passes come in turn. Leniency shows only on failures, and a good agent leaves few.
+    """
+    rows = list(_trials_of(campaign).order_by("id").values_list("id", "task_id", "outcome"))
     random.Random(0).shuffle(rows)
-    return [id for _, id in sorted(rows, key=lambda row: row[0])[:count]]
+    of_task: Counter[tuple[int, bool]] = Counter()
+    rounds = []
+    for id, task, outcome in rows:
+        is_failure = outcome == Outcome.FAILED
+        of_task[task, is_failure] += 1
+        rounds.append((of_task[task, is_failure], is_failure, id))
+    rounds.sort(key=lambda row: row[0])
+    return in_turn(*([id for _, failed, id in rounds if failed == kind] for kind in (True, False)))[:count]
+
+
+def in_turn(*kinds: Iterable[Item]) -> list[Item]:
+    return [item for item in chain(*zip_longest(*kinds)) if item is not None]

@@ -2,15 +2,14 @@
 
 import asyncio
 from dataclasses import dataclass
-from itertools import chain, zip_longest
 
 from django.conf import settings
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import Judge
-from campaigns.harness.results import Outcome, Score
-from campaigns.judges.transcripts import gradable_trials
+from campaigns.harness.results import Score
+from campaigns.judges.transcripts import draw_trials
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import Blocked, Client
@@ -29,7 +28,9 @@ class Tried:
 
 
 def try_judge(judge: Judge, secrets: Secrets, campaign: Campaign, count: int) -> list[Tried]:
-    trials = _mixed(campaign, count)
+    drawn = draw_trials(campaign, count)
+    found = Trial.objects.select_related("task", "transcript").in_bulk(drawn)
+    trials = [found[id] for id in drawn]
 
     async def ask(trial: Trial, client: Client) -> Tried:
         record = trial.full_result().model_copy(update={"grading_cost": 0})
@@ -46,10 +47,3 @@ def try_judge(judge: Judge, secrets: Secrets, campaign: Campaign, count: int) ->
         return asyncio.run(ask_all())
     except Blocked as cause:
         raise Refusal(str(cause)) from None
-
-
-def _mixed(campaign: Campaign, count: int) -> list[Trial]:
-    """Failures and passes in turn: a judge has to be seen on both."""
-    trials = gradable_trials(campaign).select_related("task", "transcript").order_by("number", "id")
-    kinds = (trials.filter(outcome=Outcome.FAILED)[:count], trials.exclude(outcome=Outcome.FAILED)[:count])
-    return [trial for trial in chain(*zip_longest(*kinds)) if trial][:count]

@@ -193,6 +193,7 @@ class Migration(migrations.Migration):
                 ('kind', models.CharField(choices=[('audit', 'Bias audit'), ('improvement', 'Draft of the next version')], max_length=20)),
                 ('draft', evalhub.db.JSONText(null=True)),
                 ('labels', evalhub.db.JSONText(default=dict)),
+                ('is_simulated', models.BooleanField(default=False)),
                 ('campaigns', models.ManyToManyField(related_name='studies', to='campaigns.campaign')),
                 ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('judge', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='studies', to='campaigns.judgeversion')),

@@ -10,5 +10,8 @@ def improve_judge(member: Membership, version: JudgeVersion) -> Study:
     """Draft its next version from what the reviewers have labelled."""
     readings = labelled_trials(version.name)
     trials = Trial.objects.select_related("task").in_bulk(reading.trial_id for reading in readings)
-    labelled = [Labelled(trials[r.trial_id], r.reviewer, r.judge, "\n".join(r.notes)) for r in readings]
+    labelled = [
+        Labelled(trials[r.trial_id], r.reviewer, r.judge, "\n".join(r.notes), r.item.is_simulated)
+        for r in readings
+    ]
     return start_improvement(member, version, labelled)

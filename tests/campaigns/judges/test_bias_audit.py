@@ -5,7 +5,7 @@ import pytest
 from campaigns.harness.judges.prompt import CLAIM
 from campaigns.judges.bias import STRICT_TAILS
 from campaigns.judges.studies import paired
-from tests.judging import finished_study, import_answers, judge_at, says, script_judge, shown
+from tests.judging import finished_study, import_answers, import_rows, judge_at, says, script_judge, shown
 
 SWAYED = {
     "position": lambda text: text.index("the reference") > text.index(" agent]"),
@@ -29,7 +29,7 @@ def test_it_finds_the_bias_that_a_judge_has_and_no_other(run, service, api, page
         return says(passed != (dice.random() < (0.25 if bias == "noise" else 0.05)))
 
     script_judge(service, script)
-    study = audited(run, import_answers(api, 60))
+    study = audited(run, import_answers(api, 40))
     found = {probe["probe"]: probe["finding"] for probe in study["probes"]}
     assert found == {
         probe: "biased" if probe == bias else "not_found" for probe in SWAYED if probe != "noise"
@@ -61,3 +61,12 @@ def test_noise_alone_is_seldom_called_a_bias():
         return any(paired(pairs, STRICT_TAILS).verdict != "unclear" for pairs in probes)
 
     assert sum(accuses() for _ in range(1000)) <= 45
+
+
+def test_leniency_is_found_on_an_agent_that_seldom_fails(run, service, api):
+    script_judge(service, lambda call: says("good" in shown(call) or CLAIM in shown(call)))
+    rows = [{"task": n, "passed": n >= 10, "output": "good" if n >= 10 else "bad"} for n in range(200)]
+    judge = api.post("judges/", judge_at(service)).json()["id"]
+    started = api.post(f"judges/{judge}/audits/", {"campaign": import_rows(api, rows), "transcripts": 20})
+    found = finished_study(api, started)["probes"][-1]
+    assert (found["finding"], found["change"]["value"]) == ("biased", 0.5)

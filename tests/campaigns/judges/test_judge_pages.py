@@ -9,7 +9,7 @@ HTMX = {"HX-Request": "true"}
 def test_a_judge_is_tried_with_its_pasted_key_before_anything_is_saved(run, service, api, pages):
     script_judge(service, lambda call: says("good" in shown(call)))
     assert "made up a fact" in pages.get("/t/acme/judges/new/?starter=facts").text
-    typed = judge_at(service, new_key="a-pasted-key", campaign=import_answers(api, 5), transcripts=3)
+    typed = judge_at(service, new_key="a-pasted-key", campaign=import_answers(api, 3), transcripts=3)
     tried = pages.post("/t/acme/judges/new/", typed, headers=HTMX).text
     assert (tried.count("<b>Passes"), tried.count("<b>Fails")) == (2, 1)
     assert {call.headers["Authorization"] for call in service.calls} == {"Bearer a-pasted-key"}
@@ -17,9 +17,9 @@ def test_a_judge_is_tried_with_its_pasted_key_before_anything_is_saved(run, serv
 
     assert "Is it resolved?" in pages.post("/t/acme/judges/new/", typed, follow=True).text
     over_rest = api.post(
-        "judges/try/", {"judge": "resolved", "campaign": typed["campaign"], "transcripts": 2}
+        "judges/try/", {"judge": "resolved", "campaign": typed["campaign"], "transcripts": 3}
     )
-    assert [one["score"]["passed"] for one in over_rest.json()["results"]] == [True, False]
+    assert {one["task"] for one in over_rest.json()["results"] if not one["score"]["passed"]} == {"t1"}
 
 
 def test_judges_are_chosen_and_forecast_in_the_campaign_form(run, service, api, pages):
