@@ -76,7 +76,7 @@ class TaskForm(WithFiles):
         required=False,
         help_text='Write it as JSON: [{"role": "user", "content": "Hello"}]',
     )
-    advanced = ("lock", "is_conversation", "metadata")
+    advanced: tuple[str, ...] = ("lock", "is_conversation", "metadata")
 
     def __init__(
         self, data: QueryDict | None, files: MultiValueDict[str, Any], content: dict[str, Any]
