@@ -27,6 +27,10 @@ def exactly(number: float, scale: int = 1) -> str:
     return f"{(Decimal(repr(number)) * scale).normalize():f}"
 
 
+def in_slice(facets: Mapping[str, Sequence[str]], where: Mapping[Any, str]) -> bool:
+    return all(value.casefold() in map(str.casefold, facets.get(name, ())) for name, value in where.items())
+
+
 def _known_slices(where: dict[str, str]) -> dict[str, str]:
     for facet in where:
         if facet not in SLICES:
@@ -75,10 +79,7 @@ class TaskRule(Rule):
     """A rule on a figure of the tasks, or of a slice of them."""
 
     def covers(self, facets: Mapping[str, Sequence[str]]) -> bool:
-        return all(
-            wanted.casefold() in map(str.casefold, facets.get(facet, ()))
-            for facet, wanted in self.slice.items()
-        )
+        return in_slice(facets, self.slice)
 
     @property
     def slice(self) -> dict[str, str]:

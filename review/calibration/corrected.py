@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 from campaigns.engine.models import Campaign
+from campaigns.gates import in_slice
 from campaigns.reports.figures import Figures
 from evalhub.stats import sampling
 from evalhub.stats.correction import Corrected, correct
@@ -105,6 +106,10 @@ def samples_of(campaign: Campaign) -> list[Sample]:
     return list(Sample.objects.filter(campaign_id=campaign.origin_id or campaign.pk).order_by("id"))
 
 
+def _folded(where: Mapping[str, str]) -> dict[str, str]:
+    return {facet: value.casefold() for facet, value in where.items()}
+
+
 def corrected_figures(
     campaign: Campaign,
     where: Mapping[str, str] | None = None,
@@ -117,7 +122,7 @@ def corrected_figures(
     nobody can stop early, or draw again, until the figure looks good.
     """
     k = k or campaign.k
-    samples = [s for s in samples_of(campaign) if s.is_random and s.where == dict(where or {})]
+    samples = [s for s in samples_of(campaign) if s.is_random and _folded(s.where) == _folded(where or {})]
     if completed_only:
         firsts = {sample.by: sample for sample in reversed(samples)}.values()
         candidates = [Findings(sample) for sample in samples if sample in firsts and sample.completed_at]
@@ -130,18 +135,16 @@ def corrected_figures(
         if not new:
             continue
         figures.sources.append(findings)
-        low, high = (findings.corrected(k, way) if findings.unsure else found for way in (False, True))
+        ends: Any = [findings.corrected(k, way) if findings.unsure else found for way in (False, True)]
         for name in new:
             setattr(figures, name, found[name])
-            figures.as_failed[name], figures.as_passed[name] = dict(low)[name], dict(high)[name]
+            figures.as_failed[name], figures.as_passed[name] = (end[name] for end in ends)
     return figures
 
 
 def automatic_figures(campaign: Campaign, where: Mapping[str, str]) -> dict[str, Any]:
     """What the corrected figures of this slice stand beside."""
     tallies = [
-        tally
-        for facets, tally in campaign.tasks.values_list("facets", "tally")
-        if all(value in facets.get(facet, ()) for facet, value in where.items())
+        tally for facets, tally in campaign.tasks.values_list("facets", "tally") if in_slice(facets, where)
     ]
     return Figures(tallies).headline(campaign.k)

@@ -41,6 +41,7 @@ def reading_context(item: Item, own: Label | None) -> dict[str, Any]:
     task, messages, keys = task_of(item), _messages(item), iter(DIGITS)
     return {
         "item_id": item.pk,
+        "try_number": item.trial.number if item.sample.by == Sample.By.TASK else None,
         "task": {"id": task.id, "text": task.text, "expected": task.reference},
         "wording": {
             name: getattr(own, f"better_{name}", "") or text for name, text in wording_of(task).items()

@@ -11,6 +11,7 @@ from django.urls import reverse
 from pydantic import Field
 
 from campaigns.engine.models import Campaign, Trial
+from campaigns.gates import in_slice
 from campaigns.harness.results import Outcome
 from evalhub.errors import Conflict, Refusal
 from evalhub.schema import Name, Schema, unknown
@@ -55,7 +56,7 @@ def frame_of(campaign: Campaign, where: dict[Any, str]) -> Frame:
     tasks = {
         id: (key, facets)
         for id, key, facets in campaign.tasks.values_list("id", "key", "facets")
-        if all(value in facets.get(facet, ()) for facet, value in where.items())
+        if in_slice(facets, where)
     }
     trials: dict[str, dict[int, bool]] = defaultdict(dict)
     scored = campaign.trials.exclude(outcome__in=["", Outcome.UNSCORED]).order_by("task_id", "number")

@@ -13,6 +13,7 @@ urlpatterns = [
     path("review/disputes/<int:dispute_id>/", views.dispute_page, name="dispute"),
     path("campaigns/<int:campaign_id>/samples/new/", views.new_sample, name="sample-new"),
     path("campaigns/<int:campaign_id>/labels/", views.export, name="labels-export"),
+    path("golden-sets/<int:set_id>/disputes/", views.set_disputes, name="golden-disputes"),
     path("trials/<int:trial_id>/review/", views.trial_panel, name="trial-review"),
     path("trials/<int:trial_id>/review/send/", views.send_trial, name="trial-send"),
     path("api/v1/campaigns/<int:campaign_id>/samples/", api.CampaignSamples.as_view()),

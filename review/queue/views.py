@@ -12,6 +12,7 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
 from campaigns.engine.models import Campaign, Trial
+from campaigns.golden.models import GoldenSet
 from campaigns.golden.task import Task
 from evalhub.errors import Refusal
 from evalhub.files.writing import table_format, write_table
@@ -19,7 +20,7 @@ from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from review.queue.claims import free_items, progress_of, samples_for
 from review.queue.desk import load_item, reading_context, task_of
-from review.queue.disputes import accept_dispute, golden_task, open_disputes, reject_dispute
+from review.queue.disputes import accept_dispute, disputed_tasks, golden_task, open_disputes, reject_dispute
 from review.queue.export import label_record, labels_of
 from review.queue.forms import BriefForm, TimeForm, read_label, typed, wording_of
 from review.queue.labels import current_labels, settle_item, shown_labels, unsettled
@@ -61,7 +62,7 @@ def new_sample(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
     posted = request.POST or None
     time, brief = TimeForm(campaign, posted), BriefForm(posted)
-    asked = {"minutes": time["minutes"].initial, "slice": {}, "reviewers": 1, "size": None}
+    asked: dict[str, Any] = {"minutes": time["minutes"].initial, "slice": {}, "reviewers": 1, "size": None}
     context: dict[str, Any] = {"campaign": campaign, "time": time, "brief": brief}
     if not posted or time.is_valid():
         asked |= time.cleaned_data if posted else {}
@@ -152,6 +153,12 @@ def dispute_page(request: TeamRequest, dispute_id: int) -> HttpResponse:
         except Refusal as refusal:
             context["refusal"] = str(refusal)
     return render(request, "review/queue/dispute.html", context)
+
+
+@requires(Ability.VIEW)
+def set_disputes(request: TeamRequest, set_id: int) -> HttpResponse:
+    tasks = sorted(disputed_tasks(get_object_or_404(GoldenSet, pk=set_id)))
+    return render(request, "review/queue/_set_disputes.html", {"tasks": tasks})
 
 
 @requires(Ability.VIEW)

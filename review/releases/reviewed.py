@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from campaigns.gates import Bar
 from campaigns.reports.tally import summed
 from evalhub.stats.intervals import Estimate, holding
-from review.calibration.corrected import corrected_figures, samples_of
+from review.calibration.corrected import corrected_figures
 from review.calibration.standing import judge_standing
 from review.releases.evidence import Evidence, Undecided, tries
 
@@ -39,11 +39,7 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
         trials = tries(summed(tally for facets, tally in rows if rule.covers(facets)))
         if not trials:
             continue
-        # The rule's slice as its first sample spelt it.
-        wanted = {facet: value.casefold() for facet, value in rule.slice.items()}
-        slices = (sample.where for sample in samples_of(campaign))
-        where = next((s for s in slices if {f: v.casefold() for f, v in s.items()} == wanted), rule.slice)
-        figures = corrected_figures(campaign, where, completed_only=True, k=k)
+        figures = corrected_figures(campaign, rule.slice, completed_only=True, k=k)
         ends = [figures.as_failed[rule.metric], figures.as_passed[rule.metric]]
         unread = trials
         if (found := getattr(figures, rule.metric)) and ends[0] and ends[1]:

@@ -72,7 +72,7 @@ def test_a_gate_gets_only_the_first_sample_of_its_slice_and_only_once_complete(a
 
     assert calibration(api, campaign.pk, language="tr")["corrected"]["mean"] is None
     review(api, draw(api, campaign.pk, where={"language": "tr"}))
-    assert corrected_figures(campaign, {"language": "tr"}, completed_only=True).mean["value"] == 1
+    assert corrected_figures(campaign, {"language": "TR"}, completed_only=True).mean["value"] == 1
 
 
 def test_unsure_is_left_out_counted_and_tried_both_ways_for_gates(api):

@@ -254,7 +254,7 @@ def test_an_accepted_dispute_makes_the_sets_next_version(run, api, pages, join):
     address = browser.get(f"/review/samples/{sample}/next/")["Location"]
     browser.post(address, {"answer": "wrong", "verdict": "fail", "better_expected": "Better\r\nanswer"})
     dispute = Dispute.objects.get()
-    assert disputed_tasks(golden_set) == {dispute.task.key}
+    assert f"wrong: {dispute.task.key}." in pages.get(f"/golden-sets/{golden_set.pk}/disputes/").text
     assert sum(calibration(api, campaign)["outcome"]["confusion"].values()) == 0
 
     assert "Better\nanswer" in pages.get(f"/review/disputes/{dispute.pk}/").text
