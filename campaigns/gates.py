@@ -55,7 +55,8 @@ Where = Annotated[
     ),
 ]
 K = Annotated[
-    int | None, Field(ge=1, le=1000, title="k", description="Empty: the k of the campaign or the policy.")
+    int | None,
+    Field(ge=1, le=1000, title="Tries (k)", description="Empty: as the campaign or the policy says."),
 ]
 By = Annotated[Literal["value", "interval"], Field(title="Decide by", json_schema_extra=PROOF)]
 

@@ -14,7 +14,7 @@ from evalhub.cli.options import FILE, pipeline_files, read_choices
 from evalhub.cli.progress import follow
 from evalhub.cli.report import print_report
 from evalhub.cli.rest import Hub, connect, faults_of
-from evalhub.cli.terminal import print_json
+from evalhub.cli.terminal import print_json, tell
 from evalhub.cli.verdict import Outputs
 from evalhub.errors import Refusal
 
@@ -141,6 +141,8 @@ def _see_through(hub: Hub, campaign: int, outputs: Outputs, follower: Follow) ->
     # A cancelled CI job must not leave its campaign spending.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        for warning in hub.get_patiently(f"campaigns/{campaign}/gate/")["warnings"]:
+            tell(f"Warning: {warning}")
         state = follower(hub, campaign)
     except KeyboardInterrupt:
         hub.post(f"campaigns/{campaign}/pause/")

@@ -96,7 +96,7 @@ def _check_files(archive: zipfile.ZipFile, found: Findings) -> None:
             continue
         with archive.open(name) as file:
             is_json = name.endswith(".json")
-            actual = digest(json.load(file)) if is_json else hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            actual = digest(json.load(file)) if is_json else hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         if actual != wanted or names.count(name) > 1:
             found.faults.append(f"{name} has been changed.")
     found.faults += [f"Nobody signed {name}." for name in names if name not in {*expected, MANIFEST, TRAIL}]

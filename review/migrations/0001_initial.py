@@ -116,7 +116,7 @@ class Migration(migrations.Migration):
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('name', models.CharField(max_length=500)),
-                ('meaning', models.CharField(choices=[('approve', 'I approve this version for production'), ('exception', 'I approve this version with an exception, though its gate is not met'), ('reject', 'I reject this version'), ('revoke', "I revoke this version's sign-off")], max_length=10)),
+                ('meaning', models.CharField(choices=[('approve', 'I approve this version for production'), ('exception', 'I approve this version with an exception, though the rules are not met'), ('reject', 'I reject this version'), ('revoke', "I revoke this version's sign-off")], max_length=10)),
                 ('comment', models.TextField(blank=True)),
                 ('evidence', evalhub.db.JSONText()),
                 ('digest', models.CharField(max_length=64)),

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from django.conf.locale import LANG_INFO
+
 from campaigns.reports.figures import Figures
 from evalhub.text import counted
 from review.calibration.corrected import corrected_figures
@@ -40,7 +42,9 @@ def _values_of(evidence: Evidence, facet: str) -> Counter[str]:
 def not_tested(evidence: Evidence, figures: Figures) -> list[str]:
     if not evidence.tasks:
         return ["Nothing has been tested under the policy."]
-    languages = sorted(_values_of(evidence, "language"))
+    languages = sorted(
+        {str(LANG_INFO.get(code, {}).get("name", code)) for code in _values_of(evidence, "language")}
+    )
     has_risky = "high" in map(str.casefold, _values_of(evidence, "risk"))
     unscored = counted(figures.total["unscored"], "try", "tries")
     gaps = {
@@ -73,7 +77,7 @@ def six_questions(
         "Passing how many times in a row?": at_k,
         "On whose data?": (
             f"On the team's golden set “{golden.golden_set}”, version {golden.number}, saved by "
-            f"{golden.created_by}: {counted(len(evidence.tasks), 'task')}, {counted(done, 'try', 'tries')} in all."
+            f"{golden.created_by}: {counted(len(evidence.tasks), 'task')}, tried {done:,} times in all."
         ),
         "The whole job, or one step?": _reach(figures),
         "How much does it vary?": (
@@ -97,7 +101,7 @@ def _reach(figures: Figures) -> str:
 
 def _graders(evidence: Evidence, policy: Policy) -> str:
     checks = counted(len(policy.spec.checks), "automatic check") if policy.spec.checks else ""
-    judges = [f"the AI judge {name} ({STANDINGS[now]})" for name, now in standings(evidence.judges).items()]
+    judges = [f"the AI judge “{name}” ({STANDINGS[now]})" for name, now in standings(evidence.judges).items()]
     graders = " and ".join(filter(None, [checks, *judges])) or "each task's own checks"
     reviews = [corrected_figures(campaign, completed_only=True) for campaign in evidence.campaigns]
     if not (labels := sum(review.labels for review in reviews)):

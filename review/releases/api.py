@@ -18,7 +18,7 @@ from evalhub.errors import Refusal
 from evalhub.teams.models import Ability
 from evalhub.text import digest, storable
 from review.releases.dossier import dossier_of
-from review.releases.gate import campaign_gate
+from review.releases.gate import campaign_gate, campaign_warnings
 from review.releases.later import changed_gate
 from review.releases.models import Policy, Release
 from review.releases.policies import current_policies, policy_warnings, save_policy
@@ -103,11 +103,16 @@ def bundle_response(release: Release) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=f"release-{release.pk}.zip")
 
 
+class OwnGate(GateResult):
+    warnings: list[str] = Field(description="Rules that no agent could meet on these tasks.")
+
+
 class CampaignGate(TeamAPI):
-    @extend_schema(responses=GateResult)
+    @extend_schema(responses=OwnGate)
     def get(self, request: Request, campaign_id: int) -> Response:
         """The campaign's own gate. With no rules it is met."""
-        return Response(campaign_gate(get_object_or_404(Campaign, pk=campaign_id)).model_dump())
+        campaign = get_object_or_404(Campaign, pk=campaign_id)
+        return Response(campaign_gate(campaign).model_dump() | {"warnings": campaign_warnings(campaign)})
 
 
 class Releases(TeamAPI):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from campaigns.engine.models import Campaign, CampaignTask, Trial
-from campaigns.gates import Bar, exactly
+from campaigns.gates import Bar, CostCap, NotWorse, Rule, exactly
 from campaigns.reports.comparison import compare_evidence
 from campaigns.reports.figures import Figures
 from campaigns.reports.tally import scored
@@ -58,7 +58,7 @@ def compile_dossier(release: Release) -> Dossier:
         "gate": gate.model_dump(),
         "missing": evidence.missing,
         "is_unfinished": not all(campaign.has_ended for campaign in evidence.campaigns),
-        "answer": _answer(gate, evidence.missing),
+        "answer": _answer(gate, policy, evidence.missing),
         "risk": answers.remaining_risk(figures, shown),
         "figures": shown,
         "baseline": baseline
@@ -67,7 +67,7 @@ def compile_dossier(release: Release) -> Dossier:
             "version": baseline.evidence["version"],
             "digest": baseline.digest,
         },
-        "comparison": _comparison(evidence),
+        "comparison": _comparison(evidence, policy),
         "worst": _worst_failures(evidence),
         "not_tested": answers.not_tested(evidence, figures),
         "questions": answers.six_questions(evidence, figures, shown, policy),
@@ -75,20 +75,37 @@ def compile_dossier(release: Release) -> Dossier:
         "disputed": cautions.disputed(policy),
         "changes": changes,
         "campaigns": [campaign_line(campaign, policy) for campaign in campaigns],
-        "tasks": {key: [task.fingerprint, task.tally] for key, task in evidence.tasks.items()},
+        "tasks": evidence.frozen(),
     }
     return dict(json.loads(dump_json(dossier)))  # As it will be read back.
 
 
-def _answer(gate: GateResult, missing: str) -> dict[str, str]:
+def _answer(gate: GateResult, policy: Policy, missing: str) -> dict[str, str]:
     total = len(gate.rules)
     count = sum(rule.verdict == gate.verdict for rule in gate.rules)
     some = "the policy's one rule" if total == 1 else f"{count} of the policy's {total} rules"
     if gate.verdict == "failed":
-        return {"word": "No", "sentence": f"This version fails {some}."}
+        failed = [
+            rule
+            for rule, found in zip(policy.spec.gate, gate.rules, strict=True)
+            if found.verdict == "failed"
+        ]
+        why = ", and ".join(dict.fromkeys(map(_fault, failed)))
+        return {"word": "No", "sentence": f"{why[0].upper()}{why[1:]}. It fails {some}."}
     if gate.verdict == "undecided":
         return {"word": "Not yet", "sentence": missing or f"The evidence cannot decide {some}."}
     return {"word": "Yes", "sentence": "This version meets every rule of the release policy."}
+
+
+def _fault(rule: Rule) -> str:
+    if isinstance(rule, NotWorse):
+        return "it is worse than the released version"
+    if isinstance(rule, Bar):
+        faults = {"violation_rate": "it breaks safety rules", "mean": "it fails too often"}
+        return faults.get(rule.metric, "it is not reliable enough") + (
+            " on some kinds of task" if rule.where else ""
+        )
+    return "it costs too much" if isinstance(rule, CostCap) else "its judge cannot be trusted"
 
 
 def _figures(figures: Figures, policy: Policy) -> dict[str, Any]:
@@ -145,14 +162,28 @@ def campaign_line(campaign: Campaign, policy: Policy) -> dict[str, Any]:
     }
 
 
-def _comparison(evidence: Evidence) -> dict[str, Any] | None:
-    if not evidence.baseline:
+def _comparison(evidence: Evidence, policy: Policy) -> dict[str, Any] | None:
+    """With the released version, or for want of one with the version that was tested before this."""
+    before = evidence.baseline.evidence if evidence.baseline else _tested_before(evidence, policy)
+    if not before:
         return None
-    before = evidence.baseline.evidence
-    now = {key: (task.fingerprint, task.tally) for key, task in evidence.tasks.items()}
-    found = compare_evidence(before["tasks"], now, min(evidence.k, before["k"]))
+    found = compare_evidence(before["tasks"], evidence.frozen(), min(evidence.k, before["k"]))
     changes = {change: len(keys) for change, keys in found.changes.items()}
-    return found.model_dump(mode="json") | {"changes": changes}
+    return found.model_dump(mode="json") | {"changes": changes, "version": before["version"]}
+
+
+def _tested_before(evidence: Evidence, policy: Policy) -> dict[str, Any] | None:
+    if not evidence.campaigns:
+        return None
+    first = evidence.campaigns[0]
+    runs = Campaign.objects.filter(agent_name=first.agent_name, golden_version=first.golden_version)
+    run = runs.filter(pk__lt=first.pk).exclude(agent_version=first.agent_version).order_by("id").last()
+    if not run:
+        return None
+    earlier = pooled_evidence(campaigns_of(run.agent_name, run.agent_version), policy, None)
+    return (
+        None if earlier.missing else {"version": run.agent_version, "k": earlier.k, "tasks": earlier.frozen()}
+    )
 
 
 def _worst_failures(evidence: Evidence) -> dict[str, Any]:

@@ -37,6 +37,10 @@ class Evidence:
         for key, fingerprint, facets, tally in rows.values_list("key", "fingerprint", "facets", "tally"):
             add(self.tasks.setdefault(key, PooledTask(fingerprint, facets, {})).tally, tally)
 
+    def frozen(self) -> dict[str, tuple[str, Tally]]:
+        """What a signature keeps of the tasks, and a comparison pairs."""
+        return {key: (task.fingerprint, task.tally) for key, task in self.tasks.items()}
+
 
 def tries(tally: Tally) -> int:
     return scored(tally) + tally.get("unscored", 0)

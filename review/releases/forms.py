@@ -14,7 +14,7 @@ from review.releases.schema import MAX_COMMENT, PolicySettings, PolicySpec
 
 
 class RequestForm(Form):
-    agent = forms.ModelChoiceField(None, label="Agent version", empty_label=None)
+    agent: forms.Field = forms.ModelChoiceField(None, label="Agent version", empty_label=None)
     note = LongText(
         label="Note for the approvers",
         help_text="What is new in this version, and why it should ship.",
@@ -46,16 +46,16 @@ class Sources(Form):
     judges = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
 
     def __init__(self, data: QueryDict | None, initial: dict[str, Any]) -> None:
-        self.judges = {
+        self.stored = {
             str(judge.pk): {"name": judge.name, "version": judge.version}
             for judge in JudgeVersion.objects.defer("settings").order_by("name", "-id")
         }
-        chosen = [id for id, judge in self.judges.items() if judge in initial.get("judges", [])]
+        chosen = [id for id, judge in self.stored.items() if judge in initial.get("judges", [])]
         super().__init__(data, initial=initial | {"judges": chosen})
         fields: Any = self.fields
         fields["golden_set"].choices = [(one.name, one.name) for one in GoldenSet.objects.order_by("name")]
-        fields["judges"].choices = [(id, " ".join(judge.values())) for id, judge in self.judges.items()]
-        if not self.judges:
+        fields["judges"].choices = [(id, " ".join(judge.values())) for id, judge in self.stored.items()]
+        if not self.stored:
             del fields["judges"]
 
 
@@ -77,7 +77,7 @@ class PolicyForm:
         chosen = {
             "agent": self.agent,
             "golden_set": self.sources.cleaned_data["golden_set"],
-            "judges": [self.sources.judges[id] for id in self.sources.cleaned_data.get("judges", [])],
+            "judges": [self.sources.stored[id] for id in self.sources.cleaned_data.get("judges", [])],
             "checks": self.checks.values,
             "gate": self.gate.values,
         }

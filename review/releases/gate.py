@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from campaigns.engine.models import Campaign
-from campaigns.gates import Bar, CostCap, NotWorse, Rule, counts, exactly, read_gate
+from campaigns.gates import Bar, CostCap, NotWorse, Rule, counts, exactly, read_gate, unreachable
 from campaigns.reports.figures import Figures, Unscored
 from campaigns.reports.tally import Tally, scored
 from evalhub.stats import reliability
@@ -26,6 +26,14 @@ WAYS: tuple[Unscored, ...] = ("left out", "failed", "passed")
 
 def campaign_gate(campaign: Campaign) -> GateResult:
     return decide_gate(read_gate(campaign.spec.get("gate", [])), campaign_evidence(campaign))
+
+
+def campaign_warnings(campaign: Campaign) -> list[str]:
+    """The rules that were out of reach from the start."""
+    if not campaign.spec.get("gate") or campaign.source != Campaign.Source.RUN:
+        return []
+    facets = list(campaign.tasks.values_list("facets", flat=True))
+    return unreachable(read_gate(campaign.spec["gate"]), facets, campaign.spec["trials"], campaign.k)
 
 
 def decide_gate(rules: Sequence[Rule], evidence: Evidence) -> GateResult:
@@ -63,7 +71,9 @@ def digits_beside(value: float, bars: Sequence[float], fewest: int = 0) -> int:
 
 
 def percent_beside(value: float, *bars: float) -> str:
-    return percent(value, digits_beside(value * 100, [bar * 100 for bar in (0, 1, *bars)]))
+    return percent(
+        value, digits_beside(value * 100, [bar * 100 for bar in (0, 1, *bars)], int(0 < value < 0.02))
+    )
 
 
 @dataclass
@@ -91,7 +101,7 @@ class Test:
             reason = f"It hangs on {self.unscored}: the figure is {ends}."
             return {"verdict": "undecided", "certain": False, "reason": reason, "estimate": self.plain}
         deciding = self.worst if is_met else self.best
-        ends_agree = [self.clears(deciding[end]) == is_met for end in ("low", "high")]  # type: ignore[literal-required]
+        ends_agree = [self.clears(deciding[end]) == is_met for end in ("low", "high")]
         certain = all(ends_agree)
         # The words must show the figure that decided, wherever the usual one would tell another story.
         usual = self.plain or deciding
@@ -106,7 +116,7 @@ class Test:
             reason += f", taking the {'worst' if is_met else 'best'} view of {self.unscored}"
         found = {"verdict": "met" if is_met else "failed", "certain": certain, "estimate": shown}
         if certain:
-            return found | {"reason": f"{reason}. That is beyond chance."}
+            return found | {"reason": f"{reason}. That is not down to luck."}
         if by == "value":
             return found | {"reason": f"{reason}. {self._doubt(is_met, shown)}"}
         needed = self.tasks_needed()
@@ -235,7 +245,7 @@ def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) ->
     if not holds(worst) and best["high"] < 0:  # A clear drop fails, however large a drop is allowed.
         change = f"{write(best['value'])} points (likely {write(best['low'])} to {write(best['high'])})"
         at_best = "" if best == worst else f", taking the best view of {test.unscored}"
-        reason = f"Clearly worse than version {version} {on}: {change}{at_best}. That is beyond chance."
+        reason = f"Clearly worse than version {version} {on}: {change}{at_best}. That is not down to luck."
         return {"verdict": "failed", "certain": True, "reason": reason}
     return found
 
@@ -262,5 +272,5 @@ def _cost(rule: CostCap, tallies: list[Tally]) -> dict[str, Any]:
     else:
         digits = digits_beside(tidy(each), [rule.max], fewest=2 if each >= 1 else 4 if each >= 0.001 else 6)
         reason = f"A success costs ${each:,.{digits}f}, against a cap of ${exactly(rule.max)}."
-    reason += " That is beyond chance." if certain else " That is within the noise."
+    reason += " That is not down to luck." if certain else " That is within the noise."
     return {"verdict": "met" if holds(worst) else "failed", "certain": certain, "reason": reason}

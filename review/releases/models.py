@@ -71,7 +71,7 @@ class Signature(TeamOwned):
 
     class Meaning(models.TextChoices):
         APPROVE = "approve", "I approve this version for production"
-        EXCEPTION = "exception", "I approve this version with an exception, though its gate is not met"
+        EXCEPTION = "exception", "I approve this version with an exception, though the rules are not met"
         REJECT = "reject", "I reject this version"
         REVOKE = "revoke", "I revoke this version's sign-off"
 

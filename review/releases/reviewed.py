@@ -19,7 +19,7 @@ class Bounds(NamedTuple):
     unknown: str
 
 
-def _averaged(parts: list[tuple[Any, float]]) -> Estimate:
+def _averaged(parts: list[tuple[Any, int]]) -> Estimate:
     total = sum(weight for _, weight in parts)
     return holding(
         *(sum(found[end] * weight for found, weight in parts) / total for end in ("value", "low", "high"))

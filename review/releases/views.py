@@ -139,7 +139,7 @@ def policy_page(request: TeamRequest, agent_id: int) -> HttpResponse:
     versions = list(
         Policy.objects.filter(agent_name=agent.name).select_related("created_by").order_by("-number")
     )
-    context = {"agent": agent}
+    context: dict[str, object] = {"agent": agent}
     if versions:
         policy, spec = versions[0], versions[0].spec
         context |= {

@@ -17,7 +17,7 @@ def test_from_a_finished_campaign_to_a_signed_release(embedded, campaign_file, p
     page.get_by_role("link", name="echo").first.click()
     page.get_by_role("link", name="Request a release").click()
     page.get_by_role("button", name="Ask for a signature").click()
-    expect(page.locator(".answer")).to_contain_text("No. This version fails 1 of the policy's 3 rules.")
+    expect(page.locator(".answer")).to_contain_text("No. It is not reliable enough.")
     assert embedded.command("release", "check", "parrot", "2.3").returncode == 1
 
     become("approver")

@@ -30,7 +30,7 @@ def decide(ran, api):
         (MEAN, ["11110"] * 3, "met", False, "80% of tries pass"),
         (MEAN, ["1"] * 20, "met", True, "likely 88% to 100%"),
         (MEAN, ["1110"] * 3, "failed", False, "within the noise"),
-        (MEAN, ["10"] * 20, "failed", True, "beyond chance"),
+        (MEAN, ["10"] * 20, "failed", True, "not down to luck"),
         (MEAN | PROOF, ["1"] * 10, "undecided", False, "11 tasks would decide"),
         (MEAN | PROOF, ["1"] * 11, "met", True, "100%"),
         (MEAN | PROOF, ["10"] * 20, "failed", True, "50%"),
@@ -85,8 +85,16 @@ def test_one_failed_rule_fails_the_gate_whatever_else_is_undecided(ran, api):
 
 @pytest.mark.parametrize(
     ("value", "bar", "shown"),
-    [(0.796, 0.8, "79.6%"), (0.8, 0.8, "80%"), (0.79999, 0.8, "79.999%"), (0.803, 0.8, "80.3%")]
-    + [(0.0004, 0, "0.04%"), (0.857, 0.858, "85.7%"), (0.855, 0.855, "85.5%"), (0.42, 0.8, "42%")],
+    [
+        (0.796, 0.8, "79.6%"),
+        (0.8, 0.8, "80%"),
+        (0.79999, 0.8, "79.999%"),
+        (0.803, 0.8, "80.3%"),
+        (0.0004, 0, "0.04%"),
+        (0.857, 0.858, "85.7%"),
+        (0.855, 0.855, "85.5%"),
+        (0.42, 0.8, "42%"),
+    ],
 )
 def test_rounding_never_puts_a_figure_on_the_wrong_side_of_its_bar(value, bar, shown):
     assert percent_beside(value, bar) == shown
@@ -151,6 +159,8 @@ def test_the_form_warns_of_a_rule_that_the_set_cannot_meet_and_stores_the_gate(r
     form |= {"gate-0-by": "interval"}
     assert "takes 11 tasks, and there are 5" in pages.post("/campaigns/new/forecast/", form).text
     started = pages.post("/campaigns/new/", form).url.split("/")[-2]
-    [rule] = api.get(f"campaigns/{started}/gate/").json()["rules"]
+    gate = api.get(f"campaigns/{started}/gate/").json()
+    [rule], [warning] = gate["rules"], gate["warnings"]
+    assert "can never be met" in warning
     assert rule["rule"] == "At least 80% of tasks pass 2 tries in a row, with proof"
     assert 'value="80"' in pages.get(f"/campaigns/new/?from={started}").text
