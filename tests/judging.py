@@ -48,4 +48,4 @@ def import_answers(api, count, **columns):
 def finished_study(api, started):
     assert started.status_code == 201, started.json()
     path = f"judge-studies/{started.json()['id']}/"
-    return wait_for(lambda: (study := api.get(path).json())["status"] != "running" and study, "the study", 30)
+    return wait_for(lambda: (study := api.get(path).json())["status"] != "running" and study, "the study", 90)

@@ -29,7 +29,7 @@ def test_it_finds_the_bias_that_a_judge_has_and_no_other(run, service, api, page
         return says(passed != (dice.random() < (0.25 if bias == "noise" else 0.05)))
 
     script_judge(service, script)
-    study = audited(run, import_answers(api, 40))
+    study = audited(run, import_answers(api, 60))
     found = {probe["probe"]: probe["finding"] for probe in study["probes"]}
     assert found == {
         probe: "biased" if probe == bias else "not_found" for probe in SWAYED if probe != "noise"
