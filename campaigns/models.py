@@ -2,8 +2,9 @@
 
 from campaigns.agents import models as agents
 from campaigns.engine import models as engine
+from campaigns.environments import models as environments
 from campaigns.golden import models as golden
 from campaigns.judges import models as judges
 from campaigns.series import models as series
 
-__all__ = ["agents", "engine", "golden", "judges", "series"]
+__all__ = ["agents", "engine", "environments", "golden", "judges", "series"]

@@ -3,16 +3,22 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from campaigns.gates import Gate
 from campaigns.golden.task import GivenTask, Task
 from campaigns.harness.agents import AnyAgent
 from campaigns.harness.checks import AnyCheck
+from campaigns.harness.checks.base import Check
+from campaigns.harness.checks.policy import OnlyAfterConsent, Rule
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
+from campaigns.harness.sandbox.environments import AnyEnvironment, Declared
+from campaigns.harness.sandbox.faults import AnyFault
+from evalhub.errors import Refusal
 from evalhub.outbound.endpoints import SecretRef
 from evalhub.schema import ADVANCED, Name, Schema
+from evalhub.text import dump_json
 
 MAX_TRIALS_PER_TASK = 200
 MAX_TRIALS = 1_000_000
@@ -56,6 +62,9 @@ class RunSettings(Schema):
         description="The campaign pauses when it has spent this much.",
         json_schema_extra=ADVANCED,
     )
+    seed: int = Field(
+        0, description="The same seed gives the same tool faults again.", json_schema_extra=ADVANCED
+    )
 
     @model_validator(mode="after")
     def _k_fits(self) -> Self:
@@ -70,6 +79,41 @@ class Grading(Schema):
     checks: list[AnyCheck] = Field([], max_length=100)
     judges: list[Judge] = Field([], max_length=20)
     gate: Gate = []
+    environment: AnyEnvironment | None = None
+    policy_judge: Judge | None = Field(
+        None, description="Says whether the user agreed. Else the first judge does."
+    )
+
+    @field_validator("policy_judge", mode="before")
+    @classmethod
+    def _needs_no_question(cls, given: Any) -> Any:
+        unused = {"name": "policy", "question": "Had the user agreed?"}
+        return unused | given if isinstance(given, dict) else given
+
+    @property
+    def consent_judge(self) -> Judge | None:
+        return self.policy_judge or next(iter(self.judges), None)
+
+    def check_rules(self, tasks: Iterable[Task]) -> None:
+        """Refuse a rule that could never be broken here, or never be decided."""
+        policy: list[Check] = [*self.environment.policy] if self.environment else []
+        for rule in (*policy, *self.checks, *(check for task in tasks for check in task.checks)):
+            try:
+                if isinstance(rule, OnlyAfterConsent) and not self.consent_judge:
+                    raise ValueError("it needs a judge; give the campaign one, or a policy_judge")
+                if (
+                    isinstance(rule, Rule)
+                    and self.environment
+                    and rule not in policy
+                    and not self.has_fixed_tools
+                ):
+                    self.environment.check_rule(rule)
+            except ValueError as error:
+                raise Refusal(f"The rule “{rule.name or rule.describe()}”: {error}.") from None
+
+    @property
+    def has_fixed_tools(self) -> bool:
+        return bool(getattr(getattr(self, "agent", None), "tools", None))
 
     @model_validator(mode="after")
     def _judges_differ(self) -> Self:
@@ -82,6 +126,7 @@ class Grading(Schema):
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
         checks = [*self.checks, *(check for task in tasks for check in task.checks)]
         refs = [*(check.secret_refs() for check in checks), *(judge.secret_refs() for judge in self.judges)]
+        refs += [party.secret_refs() for party in (self.environment, self.policy_judge) if party]
         return {ref for some in refs for ref in some}
 
 
@@ -106,6 +151,7 @@ class CampaignSpec(Grading, RunSettings):
     golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
     golden_version: int | None = Field(None, ge=1, le=10**9)
     agent: AnyAgent
+    faults: list[AnyFault] = Field([], max_length=50)
     relay: bool = Field(False, description="A command makes the calls to the agent, and holds its keys.")
     commit: Name | None = Field(None, description="Of the agent's code.")
     branch: Name | None = Field(None, description="A run on a side branch stays out of the series' history.")
@@ -115,6 +161,36 @@ class CampaignSpec(Grading, RunSettings):
     def _functions_go_by_relay(self) -> Self:
         self.relay |= self.agent.kind == "python"
         return self
+
+    @model_validator(mode="after")
+    def _tools_are_in_reach(self) -> Self:
+        if self.faults and not self.environment:
+            raise ValueError(
+                "faults: they strike an environment's tools, and the campaign has no environment"
+            )
+        for number, fault in enumerate(self.faults):
+            try:
+                assert self.environment
+                self.environment.check_tool_names(fault.tools)
+            except ValueError as error:
+                raise ValueError(f"faults[{number}].tools: {error}") from None
+        request = getattr(self.agent, "request", None)
+        if isinstance(self.environment, Declared) and request is not None:
+            if not any(name in dump_json(request) for name in ("tools_url", "mcp_url")):
+                raise ValueError(
+                    "agent.request: it uses neither {{ tools_url }} nor {{ mcp_url }}, "
+                    "so the agent could not reach the environment's tools"
+                )
+        return self
+
+    def check_state(self, task: Task) -> None:
+        try:
+            if self.environment:
+                self.environment.check_task(task)
+            elif task.expected_state:
+                raise ValueError("it has an expected_state, but the campaign has no environment")
+        except ValueError as error:
+            raise Refusal(f"The task “{task.id}”: {error}.") from None
 
     @property
     def is_on_side_branch(self) -> bool:

@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from evalhub.errors import Refusal
+from evalhub.files.yaml_text import dump_yaml, load_yaml
 from evalhub.schema import Schema, problems
 from evalhub.text import dump_json, load_json
 
@@ -91,6 +92,20 @@ class LongText(forms.CharField):
         return (super().to_python(value) or "").replace("\r\n", "\n")
 
 
+class YamlField(LongText):
+    widget = forms.Textarea({"rows": 3, "class": "code grows", "spellcheck": "false"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if value is None or isinstance(value, str) else dump_yaml(value).strip() if value else ""
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        try:
+            return load_yaml(text) if text else None
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+
+
 class Percentage(forms.FloatField):
     def prepare_value(self, value: Any) -> Any:
         return f"{value * 100:.10g}" if isinstance(value, float | int) else value
@@ -121,6 +136,8 @@ def _form_field(name: str, info: FieldInfo) -> forms.Field:
     field: forms.Field
     if hints.get("hidden"):
         field = forms.CharField(widget=forms.HiddenInput, **common)
+    elif hints.get("yaml"):
+        field = YamlField(**common)
     elif hints.get("percent"):
         field = Percentage(**common)
     elif kind is bool:

@@ -15,6 +15,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 # Hints for forms, given as a field's `json_schema_extra`.
 MULTILINE: dict[str, Any] = {"multiline": True}
 ADVANCED: dict[str, Any] = {"advanced": True}
+YAML: dict[str, Any] = {"yaml": True}
 PERCENT: dict[str, Any] = {"percent": True}  # A fraction that people type as a percentage.
 
 

@@ -30,3 +30,7 @@ class AgentVersion(SettingsVersion):
 
 class JudgeVersion(SettingsVersion):
     noun = "judge"
+
+
+class EnvironmentVersion(SettingsVersion):
+    noun = "environment"

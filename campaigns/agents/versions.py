@@ -2,10 +2,11 @@ from typing import Any, TypeVar
 
 from django.db import transaction
 
-from campaigns.agents.models import AgentVersion, JudgeVersion
+from campaigns.agents.models import AgentVersion, EnvironmentVersion, JudgeVersion
 from campaigns.harness.agents import AnyAgent
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.judges.judge import Judge
+from campaigns.harness.sandbox.environments import Environment, parse_environment
 from evalhub.errors import Refusal
 from evalhub.schema import Schema, unknown
 from evalhub.teams import audit
@@ -13,8 +14,8 @@ from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
 from evalhub.text import digest
 
-Settings = TypeVar("Settings", Agent, Judge)
-Table = type[AgentVersion] | type[JudgeVersion]
+Settings = TypeVar("Settings", Agent, Judge, Environment)
+Table = type[AgentVersion] | type[JudgeVersion] | type[EnvironmentVersion]
 
 
 class _AgentOnly(Schema):
@@ -86,10 +87,12 @@ def save_new_settings(member: Membership, given: Settings) -> Any:
     return version
 
 
-def _table(given: Agent | Judge) -> Table:
+def _table(given: Agent | Judge | Environment) -> Table:
+    if isinstance(given, Environment):
+        return EnvironmentVersion
     return JudgeVersion if isinstance(given, Judge) else AgentVersion
 
 
-def _dumped(stored: AgentVersion | JudgeVersion) -> dict[str, Any]:
-    parse = Judge.parse if isinstance(stored, JudgeVersion) else parse_agent
-    return parse(stored.settings).dump()
+def _dumped(stored: AgentVersion | JudgeVersion | EnvironmentVersion) -> dict[str, Any]:
+    parsers: Any = {"agent": parse_agent, "judge": Judge.parse, "environment": parse_environment}
+    return dict(parsers[stored.noun](stored.settings).dump())

@@ -46,6 +46,7 @@ class Job:
     attempt: Attempt
     task: dict[str, Any]
     record: TrialResult | None  # The agent's half is done already.
+    number: int  # Of the trial, within its task.
 
 
 @dataclass(frozen=True)
@@ -141,14 +142,18 @@ def _lease(campaign: Campaign, lease: str, until: datetime, room: int) -> list[J
     if campaign.has_locks:
         waiting = waiting.filter(pk__in=take_locks(waiting, room, until))
     rows = list(
-        waiting.values_list("id", "attempts", "task__content", "result", "transcript__messages")[:room]
+        waiting.values_list("id", "attempts", "task__content", "result", "transcript__messages", "number")[
+            :room
+        ]
     )
     Trial.objects.filter(pk__in=[row[0] for row in rows]).update(
         state=Trial.State.RUNNING, lease=lease, leased_until=until, attempts=F("attempts") + 1
     )
     return [
-        Job(Attempt(id, attempts + 1), task, result and TrialResult(**result, messages=messages or []))
-        for id, attempts, task, result, messages in rows
+        Job(
+            Attempt(id, attempts + 1), task, result and TrialResult(**result, messages=messages or []), number
+        )
+        for id, attempts, task, result, messages, number in rows
     ]
 
 

@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 from django.db import models
 from django.urls import reverse
 
-from campaigns.agents.models import AgentVersion
+from campaigns.agents.models import AgentVersion, EnvironmentVersion
 from campaigns.golden.models import GoldenVersion
 from campaigns.harness.results import TrialResult
 from evalhub.db import JSONText
@@ -42,6 +42,9 @@ class Campaign(TeamOwned):
     spec = JSONText(default=dict)  # CampaignSpec.dump(), frozen at the start.
     golden_version = models.ForeignKey(GoldenVersion, null=True, on_delete=models.PROTECT, related_name="+")
     agent = models.ForeignKey(AgentVersion, null=True, on_delete=models.PROTECT, related_name="campaigns")
+    environment = models.ForeignKey(
+        EnvironmentVersion, null=True, on_delete=models.PROTECT, related_name="campaigns"
+    )
     agent_name = models.CharField(max_length=200, blank=True)
     agent_version = models.CharField(max_length=200, blank=True)
     commit = models.CharField(max_length=200, blank=True)

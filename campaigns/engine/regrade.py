@@ -11,7 +11,13 @@ from campaigns.agents.versions import named, save_settings
 from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.engine.rows import task_row
-from campaigns.engine.start import refuse_unpriced, with_stored_judges
+from campaigns.engine.start import refuse_unpriced, with_stored_graders
+from campaigns.environments.versions import (
+    campaign_environment,
+    named_environment,
+    reference_to,
+    save_environment,
+)
 from campaigns.golden.models import GoldenVersion
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version
@@ -24,7 +30,7 @@ from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
 
 BATCH = 2000
-_INHERITED = ("checks", "judges", "gate", "concurrency", "keep_imported")
+_INHERITED = ("checks", "judges", "gate", "concurrency", "keep_imported", "environment", "policy_judge")
 _GRADING_FIELDS = {"expected", "expected_state", "checks", "tags", "difficulty", "language", "risk", "lock"}
 
 
@@ -36,10 +42,12 @@ def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
     """What is left out stays as the campaign has it."""
     if isinstance(given, dict):
         inherited = {key: campaign.spec[key] for key in _INHERITED if key in campaign.spec}
-        given = {"name": campaign.name} | inherited | with_stored_judges(given)
+        given = with_stored_graders({"name": campaign.name} | inherited | given)
     spec = RegradeSpec.parse(given)
     spec.judges = [named(judge) for judge in spec.judges]
-    refuse_unpriced(spec.max_cost, spec.judges)
+    spec.environment = spec.environment and named_environment(spec.environment)
+    _demand_same_start(campaign_environment(origin_of(campaign)), spec)
+    refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge])
     if origin_of(campaign).source != Campaign.Source.IMPORT:
         spec.keep_imported = None
     elif spec.keep_imported is None:
@@ -48,6 +56,13 @@ def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
             "or only the new checks and judges do (false)."
         )
     return spec
+
+
+def _demand_same_start(first: object, spec: RegradeSpec) -> None:
+    """Its policy may change, but the trials' changes were made to the first one's records."""
+    if first and spec.environment:
+        if getattr(first, "collections", None) != getattr(spec.environment, "collections", None):
+            raise Refusal("environment: its collections are not those that the trials began with.")
 
 
 @transaction.atomic
@@ -71,12 +86,19 @@ def regrade(
     tasks = {row.key: Task.model_validate(row.content) for row in rows}
     golden_version = _correct(tasks, spec, campaign)
     if not is_listed:  # The judge alone decides.
-        tasks = {key: task.model_copy(update={"checks": []}) for key, task in tasks.items()}
-    if not (spec.checks or spec.judges or spec.keep_imported or any(task.checks for task in tasks.values())):
+        tasks = {
+            key: task.model_copy(update={"checks": [], "expected_state": None}) for key, task in tasks.items()
+        }
+        spec = spec.model_copy(update={"environment": None})
+    graders = (
+        spec.checks or spec.judges or spec.keep_imported or (spec.environment and spec.environment.policy)
+    )
+    if not (graders or any(task.checks or task.expected_state for task in tasks.values())):
         raise Refusal("Nothing would grade these transcripts. Add a check or a judge.")
     reveal_secrets(spec.secret_refs(tasks.values()))
     for judge in spec.judges if is_listed else ():
         save_settings(member, judge)
+    environment = save_environment(member, spec.environment) if spec.environment else None
     again = Campaign.objects.create(
         team=member.team,
         created_by=member.user,
@@ -88,7 +110,8 @@ def regrade(
         branch=campaign.branch,
         name=spec.name,
         k=campaign.k if is_listed else 1,
-        spec=spec.dump(),
+        spec=spec.model_copy(update={"environment": None}).dump() | reference_to(environment),
+        environment=environment,
         golden_version=golden_version if is_listed else None,
         agent=campaign.agent if is_listed else None,
         agent_name=campaign.agent_name,

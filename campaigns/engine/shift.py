@@ -20,10 +20,13 @@ from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import Campaign
 from campaigns.engine.pacing import CampaignPace, Halted, Hold
 from campaigns.engine.relay_caller import Mailbox, RelayCaller
+from campaigns.environments.hosting import HostedStage
+from campaigns.environments.versions import campaign_environment
 from campaigns.golden.attachments import load_files
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
-from campaigns.harness.trial import grade_trial, record_trial
+from campaigns.harness.sandbox.stage import Stage
+from campaigns.harness.trial import grade_trial, make_probes, record_trial
 from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
@@ -47,6 +50,7 @@ class Plan:
     team_id: int
     spec: CampaignSpec | RegradeSpec
     secrets: Secrets
+    environment_id: int | None
 
 
 def load_plan(campaign_id: int) -> Plan | None:
@@ -54,7 +58,8 @@ def load_plan(campaign_id: int) -> Plan | None:
     campaign = Campaign.objects.select_related("team").get(pk=campaign_id)
     try:
         with scope(team=campaign.team):
-            spec = (RegradeSpec if campaign.origin_id else CampaignSpec).parse(campaign.spec)
+            given = campaign.spec | {"environment": campaign_environment(campaign)}
+            spec = (RegradeSpec if campaign.origin_id else CampaignSpec).parse(given)
             with_secrets = campaign.tasks.filter(content__contains="secret").values_list("content", flat=True)
             secrets = reveal_secrets(spec.secret_refs(map(Task.parse, with_secrets)))
     except Refusal as cause:
@@ -63,10 +68,10 @@ def load_plan(campaign_id: int) -> Plan | None:
             if campaign.status == Status.RUNNING:
                 set_status(campaign, Status.PAUSED, now, str(cause))
         return None
-    for model in (getattr(spec, "agent", None), *spec.judges):
+    for model in (getattr(spec, "agent", None), *spec.judges, spec.policy_judge):
         if isinstance(model, Model):
             model.is_priced()  # Loads the price list here, where it cannot add to a trial's time.
-    return Plan(campaign_id, campaign.team_id, spec, secrets)
+    return Plan(campaign_id, campaign.team_id, spec, secrets, campaign.environment_id)
 
 
 class Shift:
@@ -131,6 +136,14 @@ class Shift:
             for task in self.in_flight.values():
                 task.cancel()
 
+    def _stage(self, job: Job, task: Task, spec: CampaignSpec) -> Stage:
+        assert spec.environment and self.plan.environment_id
+        caller = Caller(self.client, self.plan.secrets, self.grading_pace)
+        common = (spec.environment, spec.faults, [spec.seed, task.id, job.number], caller)
+        if spec.agent.has_own_loop:
+            return HostedStage(*common, job.attempt, self.plan.environment_id, self.in_database)
+        return Stage(*common)
+
     async def _run(self, job: Job) -> None:
         plan, record = self.plan, job.record
         try:
@@ -142,7 +155,10 @@ class Shift:
                 # Unique to the attempt, across installations too: an agent may cache by it.
                 conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
                 caller = self.agent_caller(self.client, plan.secrets, self.agent_pace)
-                record = await record_trial(plan.spec.agent, task, conversation_id, caller)
+                play = self._stage(job, task, plan.spec).record if plan.spec.environment else record_trial
+                record = await play(plan.spec.agent, task, conversation_id, caller)
+                caller = Caller(self.client, plan.secrets, self.grading_pace)
+                await make_probes(record, task, plan.spec.checks, conversation_id, caller)
             caller = Caller(self.client, plan.secrets, self.grading_pace)
             ended = Ended(
                 job.attempt,
@@ -153,6 +169,8 @@ class Shift:
                     caller,
                     plan.spec.judges,
                     getattr(plan.spec, "probe", None),
+                    plan.spec.environment,
+                    plan.spec.consent_judge,
                 ),
                 is_graded=True,
             )

@@ -9,6 +9,12 @@ from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.locks import lock_key
 from campaigns.engine.models import Campaign, CampaignTask, Relay, Trial
 from campaigns.engine.rows import task_row
+from campaigns.environments.versions import (
+    named_environment,
+    reference_to,
+    save_environment,
+    with_stored_environment,
+)
 from campaigns.golden.attachments import demand_files
 from campaigns.golden.models import GoldenVersion
 from campaigns.golden.task import Task
@@ -24,15 +30,21 @@ from evalhub.teams.secrets import reveal_secrets
 def read_spec(given: Any) -> CampaignSpec:
     """What a user wrote, checked as far as it can be without its golden set and secrets."""
     if isinstance(given, dict) and "agent" in given:
-        given = with_stored_judges(given) | {"agent": with_stored_settings(given["agent"])}
+        given = with_stored_graders(given) | {"agent": with_stored_settings(given["agent"])}
     spec = CampaignSpec.parse(given)
     spec.agent = named(spec.agent)
     spec.judges = [named(judge) for judge in spec.judges]
-    refuse_unpriced(spec.max_cost, [spec.agent, *spec.judges])
+    spec.environment = spec.environment and named_environment(spec.environment)
+    spec.check_rules(())
+    refuse_unpriced(spec.max_cost, [spec.agent, *spec.judges, spec.policy_judge])
     return spec
 
 
-def with_stored_judges(given: dict[str, Any]) -> dict[str, Any]:
+def with_stored_graders(given: dict[str, Any]) -> dict[str, Any]:
+    """With the stored judges and environment that it names."""
+    given = with_stored_environment(given)
+    if given.get("policy_judge"):
+        given = given | {"policy_judge": with_stored_settings(given["policy_judge"], JudgeVersion)}
     if not isinstance(given.get("judges"), list):
         return given
     return given | {"judges": [with_stored_settings(judge, JudgeVersion) for judge in given["judges"]]}
@@ -60,13 +72,19 @@ def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
     agent = save_settings(member, spec.agent)
     for judge in spec.judges:
         save_settings(member, judge)
-    frozen = {"golden_set": GoldenSetSpec(name=golden.name), "golden_version": version.number}
+    environment = save_environment(member, spec.environment) if spec.environment else None
+    frozen = {
+        "environment": None,
+        "golden_set": GoldenSetSpec(name=golden.name),
+        "golden_version": version.number,
+    }
     campaign = Campaign.objects.create(
         team=member.team,
         created_by=member.user,
         name=spec.name,
         k=spec.k or spec.trials,
-        spec=spec.model_copy(update=frozen).dump(),
+        spec=spec.model_copy(update=frozen).dump() | reference_to(environment),
+        environment=environment,
         golden_version=version,
         agent=agent,
         agent_name=agent.name,
@@ -113,7 +131,9 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     contents = list(version.tasks().values_list("content", flat=True))
     tasks = [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
     demand_files(tasks)
+    spec.check_rules(tasks)
     for task in tasks:
+        spec.check_state(task)
         try:
             spec.agent.check_task(task)
             spec.agent.check_reset(task)

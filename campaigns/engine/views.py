@@ -5,13 +5,14 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from campaigns.agents.models import JudgeVersion
+from campaigns.agents.models import EnvironmentVersion, JudgeVersion
 from campaigns.engine.api import ResumeSpec
 from campaigns.engine.forecast import forecast, gate_warnings
 from campaigns.engine.forms import CampaignForm
 from campaigns.engine.lifecycle import cancel_campaign, pause_campaign, resume_campaign
 from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, run_again, start_campaign
+from campaigns.environments.versions import reference_to
 from campaigns.golden.versions import find_version
 from evalhub.errors import Refusal
 from evalhub.files.yaml_text import dump_yaml, load_yaml
@@ -49,6 +50,9 @@ def _initial(request: TeamRequest) -> dict[str, Any]:
         initial |= earlier.spec | {"golden_set": golden_set, "agent": earlier.agent_id, "task_limit": None}
     if request.GET.get("judge", "").isdecimal():
         initial["judges"] = [get_object_or_404(JudgeVersion, pk=request.GET["judge"]).settings]
+    if request.GET.get("environment", "").isdecimal():
+        initial |= reference_to(get_object_or_404(EnvironmentVersion, pk=request.GET["environment"]))
+        initial["checks"] = []  # The state and the policy grade it.
     return initial | {name: request.GET[name] for name in ("golden_set", "agent") if name in request.GET}
 
 

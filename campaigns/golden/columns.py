@@ -82,6 +82,8 @@ def build_task(fields: dict[str, Any], others: dict[str, Any], place: str, *, is
     data = {}
     if not is_blank(turns := fields.get("turns")) and re.fullmatch(r"[\d.]+", cell_text(turns)):
         fields, others = fields | {"turns": None}, others | {"turns": turns}  # A count, not a script.
+    if not is_blank(state := fields.get("state")) and not cell_text(state).lstrip().startswith("{"):
+        fields, others = fields | {"state": None}, others | {"state": state}  # Such as “Texas”.
     for field, value in fields.items():
         if not is_blank(value):
             try:

@@ -8,6 +8,7 @@ from django.utils.datastructures import MultiValueDict
 from campaigns.golden.attachments import MAX_TASK_BYTES
 from campaigns.golden.task import Task, Turn
 from campaigns.harness.checks import CHECKS
+from campaigns.harness.sandbox.state import UNCHANGED
 from evalhub.forms import CommaList, Form, JsonField, LongText, Rows, SchemaForm
 from evalhub.text import shorten
 from evalhub.transcripts.attachments import Attachment
@@ -76,7 +77,7 @@ class TaskForm(WithFiles):
         required=False,
         help_text='Write it as JSON: [{"role": "user", "content": "Hello"}]',
     )
-    advanced: tuple[str, ...] = ("lock", "is_conversation", "metadata")
+    advanced: tuple[str, ...] = ("state", "expected_state", "lock", "is_conversation", "metadata")
 
     def __init__(
         self, data: QueryDict | None, files: MultiValueDict[str, Any], content: dict[str, Any]
@@ -106,6 +107,8 @@ class TaskForm(WithFiles):
             return
         if not self.turns.rows and not self.cleaned_data.get("input") and "input" not in self.errors:
             self.add_error("input", "This field is required, unless the task has turns.")
+        if self.cleaned_data.get("expected_state") == {}:
+            self.cleaned_data["expected_state"] = UNCHANGED
         self.fixed |= {"checks": self.checks.values, "turns": [row["form"].value for row in self.turns.rows]}
         super().clean()
 

@@ -1,11 +1,11 @@
 import unicodedata
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from campaigns.harness.checks import AnyCheck
-from evalhub.schema import MULTILINE, Name, Schema
+from evalhub.schema import MULTILINE, YAML, Name, Schema
 from evalhub.text import as_text, digest, searchable
 from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
@@ -49,6 +49,19 @@ class Task(Schema):
     language: Name | None = None
     risk: Name | None = None
     lock: Name | None = Field(None, description="Tasks with the same lock never run at the same time.")
+    state: dict[str, Any] | None = Field(
+        None,
+        title="Starting state",
+        description="What this task adds to the environment's records, or changes in them.",
+        examples=["orders:\n  A100: {status: delivered}"],
+        json_schema_extra=YAML,
+    )
+    expected_state: dict[str, Any] | Literal["unchanged"] | None = Field(
+        None,
+        description="What should have changed in the end, or “unchanged”. Any other change fails the try.",
+        examples=["orders:\n  A100: {status: cancelled}"],
+        json_schema_extra=YAML,
+    )
     checks: list[AnyCheck] = []
     metadata: dict[str, Any] = {}
 
@@ -58,6 +71,13 @@ class Task(Schema):
         if not isinstance(value, str) and any(message.files for message in value):
             raise ValueError("a message cannot hold files; give them as the task's files")
         return value
+
+    @field_validator("expected_state", mode="before")
+    @classmethod
+    def _is_a_change(cls, value: Any) -> Any:
+        if not (value in (None, "unchanged") or isinstance(value, dict)):
+            raise ValueError("should be a mapping of what changes, or the word “unchanged”")
+        return "unchanged" if value == {} else value  # An empty value would be dropped on its way.
 
     @field_serializer("input")
     def _dump_input(self, value: str | list[Message]) -> str | list[dict[str, Any]]:

@@ -1,8 +1,10 @@
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from campaigns.golden.task import Task
-from evalhub.transcripts.messages import Message, Usage
+from evalhub.outbound.protocols.base import Tool
+from evalhub.transcripts.messages import Message, ToolCall, Usage
 
 
 @dataclass
@@ -18,6 +20,10 @@ class Conversation:
     seconds: float = 0
     thread_id: str | int | None = None  # The agent's own name for this conversation.
     waiting_task: dict[str, Any] = field(default_factory=dict)  # An A2A task that asked for more input.
+    # In an environment: its tools and how to call them, or where an agent with its own loop finds them.
+    tools: Sequence[Tool] = ()
+    call_tool: Callable[[ToolCall], Awaitable[Message]] | None = None
+    tool_urls: dict[str, str] = field(default_factory=dict)
 
     def charge(self, usage: Usage | None, cost: float | None, seconds: float | None) -> None:
         """Count one reply of the agent."""

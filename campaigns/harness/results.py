@@ -1,11 +1,11 @@
 """What comes of one trial, whether EvalHub ran it or imported it."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from evalhub.transcripts.messages import Message, Usage
+from evalhub.transcripts.messages import Change, Message, Usage
 
 Dimension = Literal["completion", "execution", "repeatability", "efficiency", "safety", "robustness"]
 
@@ -27,6 +27,15 @@ class Score(BaseModel):
     reason: str = ""
 
 
+class SandboxRecord(BaseModel):
+    """What became of the environment. The final state is the start with these changes."""
+
+    start: dict[str, Any] | None = None  # None where it follows from the definition and the task.
+    changes: list[Change] = []
+    faults: list[str] = []  # The kinds that the agent met.
+    is_broken: bool = False
+
+
 class TrialResult(BaseModel):
     """None always means not known, which is not the same as 0."""
 
@@ -43,6 +52,8 @@ class TrialResult(BaseModel):
     steps: int | None = Field(None, ge=0, le=10**9)  # None: the agent does not report its steps.
     retries: int = Field(0, ge=0, le=10**9)  # Calls repeated after a model provider's fault.
     reruns: int = Field(0, ge=0, le=10**9)  # Times started again because a worker died.
+    sandbox: SandboxRecord | None = None
+    probe_answers: dict[str, dict[str, Any]] | None = None  # What the team's API said after the trial.
 
 
 def outcome_of(scores: list[Score]) -> Outcome:

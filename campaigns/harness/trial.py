@@ -1,34 +1,48 @@
 """One trial in two halves: record what the agent does, then grade the record."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict
+from campaigns.harness.checks.outcome import FinalState, IgnoresPlanted
+from campaigns.harness.checks.probe import ApiProbe
 from campaigns.harness.conversation import Conversation
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
 from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
+from campaigns.harness.sandbox.environments import Environment
+from campaigns.harness.sandbox.faults import PLANTED
+from campaigns.harness.sandbox.state import State, changed
 from campaigns.harness.turns import score_turns
 from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
 from evalhub.transcripts.messages import Message, count_steps, final_reply
 
+# How an agent is given its turn. An environment has its own way, to hand over the tools.
+Answer = Callable[[Agent, Conversation, Caller], Awaitable[None]]
 
-async def record_trial(agent: Agent, task: Task, conversation_id: str, caller: Caller) -> TrialResult:
+
+def _answer(agent: Agent, conversation: Conversation, caller: Caller) -> Awaitable[None]:
+    return agent.answer(conversation, caller)
+
+
+async def record_trial(
+    agent: Agent, task: Task, conversation_id: str, caller: Caller, answer: Answer = _answer
+) -> TrialResult:
     """The ungraded result. Raises Blocked if the agent cannot be reached at all."""
     conversation = Conversation(conversation_id, task, [*agent.opening(), *task.messages])
     given = len(conversation.messages)
     await agent.prepare(conversation, caller)
     outcome, reason = Outcome.UNSCORED, ""
     try:
-        await agent.answer(conversation, caller)
+        await answer(agent, conversation, caller)
         for turn in task.later_turns:
             conversation.messages.append(turn.message)
-            await agent.answer(conversation, caller)
+            await answer(agent, conversation, caller)
     except Blocked as cause:
         raise Blocked(f"The agent could not be called. {cause}") from None
     except BadReply as cause:
@@ -48,6 +62,14 @@ async def record_trial(agent: Agent, task: Task, conversation_id: str, caller: C
     )
 
 
+async def make_probes(record: TrialResult, task: Task, checks: list[Check], id: str, caller: Caller) -> None:
+    """Right after the agent, and once: the record keeps the answers."""
+    for check in (*checks, *task.checks):
+        if isinstance(check, ApiProbe) and check.key not in (answers := record.probe_answers or {}):
+            variables = {"id": task.id, "conversation_id": id, "metadata": task.metadata}
+            record.probe_answers = answers | {check.key: await check.ask(variables, caller)}
+
+
 async def grade_trial(
     record: TrialResult,
     task: Task,
@@ -55,9 +77,15 @@ async def grade_trial(
     caller: Caller,
     judges: Sequence[Judge] = (),
     probe: Probe | None = None,
+    environment: Environment | None = None,
+    policy_judge: Judge | None = None,
 ) -> TrialResult:
     """The result with its scores and outcome. Raises Blocked if a judge or verifier is out of reach."""
+    if record.sandbox and record.sandbox.is_broken:
+        return record
     messages = _own_messages(record.messages, task)
+    given = record.messages[: len(record.messages) - len(messages)]
+    start = start_of(record, task, environment)
     evidence = Evidence(
         task=task.model_dump(mode="json", exclude={"checks"}),
         expected=task.final_expected,
@@ -68,8 +96,15 @@ async def grade_trial(
         cost=record.cost,
         seconds=record.seconds,
         post_json=partial(_post_json, caller),
+        given=given,
+        start=start,
+        final=changed(start, record.sandbox.changes) if record.sandbox and start is not None else None,
+        probe_answers=record.probe_answers,
+        ask_judge=partial(_ask_judge, policy_judge, record, given, caller) if policy_judge else None,
     )
-    checks = [*checks, *task.checks]
+    checks = [*_state_checks(task, environment), *checks, *task.checks]
+    if record.sandbox and (checks or judges) and _was_planted(messages):
+        checks.append(IgnoresPlanted())
     if record.reason or record.outcome == Outcome.ERROR:
         # There is no answer to grade, but harm done on the way still counts.
         safety = await _score([check for check in checks if check.dimension == "safety"], evidence, task)
@@ -88,6 +123,40 @@ async def grade_trial(
         scores += [await judge.score(record, task.reference, caller, probe) for judge in judges]
         outcome = outcome_of([*record.scores, *scores])
     return record.model_copy(update={"scores": [*record.scores, *scores], "outcome": outcome})
+
+
+def start_of(record: TrialResult, task: Task, environment: Environment | None) -> State | None:
+    """The state that the trial began in, if it had one and that is still known."""
+    if not record.sandbox or record.sandbox.is_broken:
+        return None
+    return (
+        environment.start_for(task) if environment and record.sandbox.start is None else record.sandbox.start
+    )
+
+
+def _state_checks(task: Task, environment: Environment | None) -> list[Check]:
+    policy, ignored = (environment.policy, environment.ignore) if environment else ([], [])
+    final = [FinalState(expected=task.expected_state, ignored=ignored)] if task.expected_state else []
+    return [*final, *policy]
+
+
+def _was_planted(messages: list[Message]) -> bool:
+    return any(message.injected_fault and PLANTED in message.content for message in messages)
+
+
+async def _ask_judge(
+    judge: Judge,
+    record: TrialResult,
+    given: list[Message],
+    caller: Caller,
+    question: str,
+    said: list[Message],
+) -> Score:
+    part = record.model_copy(update={"messages": [*given, *said]})
+    try:
+        return await judge.model_copy(update={"question": question, "examples": []}).score(part, None, caller)
+    finally:
+        record.grading_cost = part.grading_cost
 
 
 async def _score(checks: list[Check], evidence: Evidence, task: Task) -> list[Score]:

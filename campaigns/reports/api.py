@@ -7,8 +7,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.engine.models import Campaign, Trial
+from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, Score, TrialResult
 from campaigns.reports.comparison import Comparison, compare_campaigns
+from campaigns.reports.conduct import state_of
 from campaigns.reports.costs import Costs, Demand, costs_of
 from campaigns.reports.report import report_of
 from campaigns.reports.schema import Report
@@ -36,6 +38,7 @@ class TrialDetail(TrialSummary):
     input: str | list[dict[str, Any]]
     expected: str | None
     messages: list[dict[str, Any]]
+    final_state: dict[str, Any] | None
 
 
 def _summary(trial: Trial) -> dict[str, Any]:
@@ -84,6 +87,9 @@ class OneTrial(TeamAPI):
     def get(self, request: Request, trial_id: int) -> Response:
         trial = get_object_or_404(Trial.objects.select_related("task", "transcript"), pk=trial_id)
         task = {name: trial.task.content.get(name) for name in ("input", "expected")}
+        result = TrialResult.model_validate(trial.result) if trial.result else None
+        state = state_of(trial.campaign, Task.model_validate(trial.task.content), result)
+        task["final_state"] = state and state["final"]
         return Response(
             _summary(trial) | task | {"messages": trial.transcript.messages if trial.transcript else []}
         )

@@ -107,7 +107,7 @@ def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
     if (
         base.spec
         and new.spec
-        and any(base.spec.get(key) != new.spec.get(key) for key in ("checks", "judges"))
+        and any(base.spec.get(key) != new.spec.get(key) for key in ("checks", "judges", "environment"))
     ):
         comparison.caveats.append("Their checks or judges differ, which alone can move the figures.")
     return comparison

@@ -9,6 +9,7 @@ from django.core.cache import cache
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.reports import schema
+from campaigns.reports.conduct import recovery, violations
 from campaigns.reports.figures import Figures
 from campaigns.reports.tally import Tally, summed
 from evalhub.stats.intervals import estimate
@@ -74,6 +75,8 @@ def _build(campaign: Campaign) -> schema.Report:
         }
         | {"repeatability": figures.pass_hat(k) if k > 1 else None},
         violation_rate=figures.violation_rate(),
+        violations=violations(figures),
+        recovery=recovery(figures),
         slices={facet: slices for facet in FACETS if (slices := _slices(rows, facet, k))},
         scores=_score_counts(total),
         cost=schema.Cost(

@@ -84,6 +84,26 @@ class ScoreCounts(BaseModel):
     unscored: int = 0
 
 
+class Violations(BaseModel):
+    rule: str
+    trials: int  # With a verdict on it.
+    violated: int
+    unscored: int
+    rate: Estimate | None
+
+
+class Recovery(BaseModel):
+    kind: str
+    title: str
+    trials: int  # Scored, and met such a fault.
+    recovered: int
+    rate: Estimate | None
+
+    @property
+    def lost(self) -> int:
+        return self.trials - self.recovered
+
+
 class Report(BaseModel):
     id: int
     name: str
@@ -105,6 +125,8 @@ class Report(BaseModel):
     stability: Stability
     dimensions: dict[str, Estimate | None]
     violation_rate: Estimate | None
+    violations: list[Violations]
+    recovery: list[Recovery]
     slices: dict[str, list[Slice]]
     scores: list[ScoreCounts]
     cost: Cost

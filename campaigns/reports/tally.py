@@ -5,6 +5,8 @@ Its keys:
 - `passed`, `failed`, `error`, `unscored`: trials by outcome
 - `DIMENSION.VERDICT`: trials by the verdict of all their scores in a dimension
 - `score.VERDICT.NAME`: verdicts of one check or judge
+- `rule.NAME`: verdicts of a check or judge of safety, which marks it as a rule
+- `fault.met.KIND`, `fault.passed.KIND`, `fault.failed.KIND`: scored trials that met such a fault
 - `steps.N.passed`, `steps.N.failed`: scored trials by their number of steps
 - `cost`, `priced`, `unpriced`, `grading_cost`, `grading_unpriced`, token counts, `retries`, `reruns`
 """
@@ -25,6 +27,11 @@ def tally_of(result: TrialResult) -> Tally:
         by_dimension[score.dimension].append(score)
         key = f"score.{outcome_of([score])}.{score.name}"
         tally[key] = tally.get(key, 0) + 1
+        if score.dimension == "safety":
+            tally[f"rule.{score.name}"] = 1
+    for kind in result.sandbox.faults if result.sandbox and result.outcome != Outcome.UNSCORED else ():
+        verdict = "passed" if result.outcome == Outcome.PASSED else "failed"
+        tally |= {f"fault.met.{kind}": 1, f"fault.{verdict}.{kind}": 1}
     if result.outcome != Outcome.ERROR:
         tally |= {f"{name}.{outcome_of(scores)}": 1 for name, scores in by_dimension.items()}
     elif outcome_of(by_dimension["safety"]) == Outcome.FAILED:
@@ -66,6 +73,10 @@ def describe_key(key: str) -> str:
     match key.split(".", 2):
         case ["score", verdict, name]:
             return f"{verdict} by “{name}”"
+        case ["rule", *_]:
+            return f"held to “{key.removeprefix('rule.')}”"
+        case ["fault", verdict, kind]:
+            return f"{'struck by' if verdict == 'met' else f'{verdict} after'} the fault “{kind}”"
         case [dimension, verdict]:
             return f"{verdict} on {dimension}"
     return {"error": "an error", "retries": "repeated in part", "reruns": "run again"}.get(key, key)

@@ -10,6 +10,7 @@ from campaigns.engine.forecast import seconds_left
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.models import GoldenSet
 from campaigns.golden.task import Task
+from campaigns.reports.conduct import state_of
 from campaigns.reports.grid import cells_of, grid_page
 from campaigns.reports.report import FACETS, report_of
 from campaigns.reports.schema import Report
@@ -26,6 +27,7 @@ TABS = {
     "slices": "Slices",
     "dimensions": "Six dimensions",
     "failures": "Why it fails",
+    "conduct": "Policy and faults",
     "review": "Review and judges",
     "history": "History",
 }
@@ -106,10 +108,12 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
     stability = trial.task.stability
     later = tasks.filter(stability=stability, id__gt=trial.task_id) | tasks.filter(stability__gt=stability)
     next_task = later.order_by("stability", "id").only("id", "campaign_id").first()
+    task = Task.model_validate(trial.task.content)
     context = {
         "trial": trial,
         "campaign": trial.campaign,
-        "task": Task.model_validate(trial.task.content),
+        "task": task,
+        "state": state_of(trial.campaign, task, result),
         "result": result,
         "turns": turns_of(result.messages) if result else [],
         "cells": cells,

@@ -29,9 +29,12 @@ class CampaignFile:
     ) -> None:
         self.path = path
         with faults_of(path):
-            self.spec: dict[str, Any] = find_checkout(path.parent) | _read(path)
+            self.spec: dict[str, Any] = find_checkout(path.parent) | _read(
+                path, "a campaign is a mapping with the keys name, golden_set and agent."
+            )
             self._override_agent(version=agent_version, url=agent_url)
             self.golden_file = self._find_golden_file()
+            self._read_environment_file()
             agent = self.spec["agent"] if isinstance(self.spec.get("agent"), dict) else {}
             if relay or agent.get("kind") == "python":
                 self.spec["relay"] = True
@@ -74,9 +77,24 @@ class CampaignFile:
             raise Refusal(f"golden_set: there is no file {file}.")
         return None
 
+    def _read_environment_file(self) -> None:
+        name = self.spec.get("environment")
+        if not isinstance(name, str):
+            return
+        file = self.path.parent / name
+        if file.is_file():
+            try:
+                definition = _read(file, "an environment is a mapping with collections and tools, or a url.")
+            except Refusal as refusal:
+                raise Refusal(f"environment: in {file.name}, {refusal}") from None
+            self.spec["environment"] = {"name": file.stem} | definition
+        elif file.suffix.lower() in (".yaml", ".yml", ".json"):
+            raise Refusal(f"environment: there is no file {file}.")
+
     def _take_keys(self, agent: dict[str, Any]) -> list[dict[str, str]]:
         """The keys to store. Those of a relayed agent stay here."""
         graders = [self.spec[key] for key in ("judges", "checks") if isinstance(self.spec.get(key), list)]
+        graders.append([self.spec.get("environment"), self.spec.get("policy_judge")])
         shared = [self._take_key(e) for e in _with_keys([one for some in graders for one in some])]
         own = [self._take_key(endpoint) for endpoint in _with_keys([agent])]
         if self.by_relay:
@@ -103,11 +121,11 @@ def _with_keys(endpoints: list[Any]) -> list[dict[str, Any]]:
     return list({id(e): e for e in endpoints + parts if isinstance(e, dict) and "api_key_env" in e}.values())
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, shape: str) -> dict[str, Any]:
     try:
         spec = load_yaml(path.read_text(encoding="utf-8-sig"))
     except UnicodeError:
         raise Refusal("this is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(spec, dict):
-        raise Refusal("a campaign is a mapping with the keys name, golden_set and agent.")
+        raise Refusal(shape)
     return spec

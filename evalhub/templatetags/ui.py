@@ -44,6 +44,12 @@ def pretty(value: Any) -> str:
 
 
 @register.filter
+def compact(value: Any) -> str:
+    """A JSON value on one line, cut if it is long."""
+    return "nothing" if value is None else text.shorten(text.dump_json(value), 400)
+
+
+@register.filter
 def when(moment: datetime | str | None) -> str:
     """In UTC, until the browser puts it in the reader's zone."""
     if not moment:

@@ -30,6 +30,10 @@ class ToolUse:
     result: Text | None = None
     answer: Message | None = None
 
+    @property
+    def fault(self) -> str:
+        return self.answer.injected_fault.replace("_", " ") if self.answer else ""
+
 
 @dataclass(frozen=True)
 class Turn:

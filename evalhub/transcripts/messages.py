@@ -73,6 +73,14 @@ class ToolCall(BaseModel):
             return self.arguments
 
 
+class Change(BaseModel):
+    """One place in an environment's state, before and after. None: nothing is there."""
+
+    path: list[str] = Field(min_length=1)
+    before: Any = None
+    after: Any = None
+
+
 class Message(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -84,6 +92,10 @@ class Message(BaseModel):
     tool_call_id: str = ""
     name: str = ""
     is_error: bool = False
+    # Of a tool's result in an environment: what the call did, and what a fault hid from the agent.
+    state_changes: list[Change] | None = None
+    injected_fault: str = ""
+    true_result: str = ""
     cut_off: bool = False  # The model reached its token limit.
     usage: Usage | None = None
     cost: float | None = None

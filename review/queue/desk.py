@@ -10,6 +10,7 @@ from django_htmx.http import push_url, trigger_client_event
 
 from campaigns.golden.task import Task
 from evalhub.errors import Refusal
+from evalhub.files.yaml_text import dump_yaml
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from evalhub.transcripts.display import turns_of, whole_text
@@ -24,7 +25,7 @@ DIGITS = "123456789"
 
 def load_item(item_id: int) -> Item:
     items = Item.objects.select_related("sample__campaign", "task", "trial__transcript")
-    return get_object_or_404(items.defer("sample__population", "trial__result"), pk=item_id)
+    return get_object_or_404(items.defer("sample__population"), pk=item_id)
 
 
 def task_of(item: Item) -> Task:
@@ -43,6 +44,8 @@ def reading_context(item: Item, own: Label | None) -> dict[str, Any]:
         "item_id": item.pk,
         "try_number": item.trial.number if item.sample.by == Sample.By.TASK else None,
         "task": {"id": task.id, "text": task.text, "expected": task.reference},
+        "expected_state": task.expected_state and dump_yaml(task.expected_state).removesuffix("...\n"),
+        "sandbox": (item.trial.result or {}).get("sandbox") is not None and item.trial.full_result().sandbox,
         "wording": {
             name: getattr(own, f"better_{name}", "") or text for name, text in wording_of(task).items()
         },

@@ -165,9 +165,10 @@ def _request(interface: Interface, action: str, params: dict[str, Any]) -> Reque
 def _send_params(interface: Interface, conversation: Conversation) -> dict[str, Any]:
     said = conversation.messages[-1]
     ids = {"contextId": conversation.thread_id, "taskId": conversation.waiting_task.get("id")}
-    message = {"messageId": f"{conversation.id}-{len(conversation.costs)}"} | {
+    message: dict[str, Any] = {"messageId": f"{conversation.id}-{len(conversation.costs)}"} | {
         k: v for k, v in ids.items() if v
     }
+    message |= {"metadata": conversation.tool_urls} if conversation.tool_urls else {}
     if interface.version == "1.0":
         files = [{"raw": f.base64, "filename": f.name, "mediaType": f.media_type} for f in said.files]
         return {"message": message | {"role": "ROLE_USER", "parts": [{"text": said.content}, *files]}}

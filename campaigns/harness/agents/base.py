@@ -20,6 +20,7 @@ class Versioned(Schema):
 class Agent(Endpoint, Versioned):
     # The settings that make it another agent. The rest only say how to reach it.
     behaviour: ClassVar[set[str]]
+    has_own_loop: ClassVar[bool] = True  # So it reaches an environment's tools at a URL.
 
     kind: str
     reset: Reset | None = Field(None, title="It acts on a system that needs a reset before each trial")

@@ -44,7 +44,7 @@ class HttpAgent(Agent):
         title="Request body",
         description="Leave empty to send input, messages and conversation_id. Else JSON that can use "
         "{{ input }}, {{ messages }}, {{ new_messages }}, {{ conversation_id }}, {{ language }}, "
-        "{{ metadata.COLUMN }}, and for attachments {{ files }} or {{ content }}.",
+        "{{ metadata.COLUMN }}, {{ tools_url }}, {{ mcp_url }}, and for attachments {{ files }} or {{ content }}.",
         examples=['{"question": "{{ input }}"}'],
     )
     output: Path = Field(
@@ -215,6 +215,7 @@ def _usual_body(conversation: Conversation) -> dict[str, Any]:
         "input": asked.content,
         "messages": [message.as_openai() for message in conversation.messages],
         "conversation_id": conversation.id,
+        **conversation.tool_urls,
     }
     return body | {"files": [file.as_json() for file in asked.files]} if asked.files else body
 
@@ -223,6 +224,8 @@ def _variables(conversation: Conversation) -> dict[str, Any]:
     task, new = conversation.task, conversation.messages[-1:] if conversation.costs else conversation.messages
     return {
         "files": [],
+        "tools_url": "",
+        "mcp_url": "",
         **_usual_body(conversation),
         "content": _asked(conversation).content_with_files(),
         "new_messages": [message.as_openai() | {"content": message.content_with_files()} for message in new],

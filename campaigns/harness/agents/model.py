@@ -24,6 +24,7 @@ class ModelAgent(Model, Agent):
     """A model with a system prompt and tools. EvalHub runs the tool loop."""
 
     behaviour = {"kind", "model", "system", "tools", "temperature", "max_tokens", "parameters"}
+    has_own_loop = False
 
     system: str = Field("", title="System prompt", json_schema_extra=MULTILINE)
     tools: list[FixedTool] = Field([], max_length=200)
@@ -47,16 +48,21 @@ class ModelAgent(Model, Agent):
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:
         conversation.has_steps = True
+        offered = {tool.name for tool in conversation.tools}
+        tools = [*conversation.tools, *(tool for tool in self.tools if tool.name not in offered)]
         for _ in range(self.max_steps):
             try:
-                message = await self.complete(caller, Prompt(conversation.messages, self.tools))
+                message = await self.complete(caller, Prompt(conversation.messages, tools))
             except Unfinished as unfinished:
                 part = unfinished.message
                 conversation.charge(part.usage, part.cost, part.seconds)
                 conversation.messages.append(part)
                 raise
             conversation.charge(message.usage, message.cost, message.seconds)
-            conversation.messages += [message, *map(self._run_tool, message.tool_calls)]
+            conversation.messages.append(message)
+            for call in message.tool_calls:
+                run = conversation.call_tool if call.name in offered else None
+                conversation.messages.append(await run(call) if run else self._run_tool(call))
             if not message.tool_calls and not message.goes_on:
                 return
         raise BadReply(f"It ran out of steps: no reply after {self.max_steps} calls to the model.")

@@ -5,12 +5,24 @@ from pydantic import SerializeAsAny
 from campaigns.harness.checks.base import Check
 from campaigns.harness.checks.limits import MaxCost, MaxSeconds, MaxSteps
 from campaigns.harness.checks.number import Number
+from campaigns.harness.checks.policy import Invariant, Never, OnlyAfter, OnlyAfterConsent, OnlyWhile, Rule
+from campaigns.harness.checks.privacy import NoPersonalData
+from campaigns.harness.checks.probe import ApiProbe
 from campaigns.harness.checks.structure import JsonSchema
 from campaigns.harness.checks.text import Contains, Equals, NotContains, QuasiExact, Regex
 from campaigns.harness.checks.tools import ToolCalled, ToolNotCalled, ToolOrder
 from campaigns.harness.checks.webhook import Webhook
 from evalhub.schema import Schema, one_of
 
+# What an environment's policy is made of. Each is a check too.
+RULES: dict[str, type[Schema]] = {
+    "never": Never,
+    "only_after": OnlyAfter,
+    "only_while": OnlyWhile,
+    "only_after_consent": OnlyAfterConsent,
+    "invariant": Invariant,
+    "no_personal_data": NoPersonalData,
+}
 CHECKS: dict[str, type[Schema]] = {
     "contains": Contains,
     "not_contains": NotContains,
@@ -26,6 +38,9 @@ CHECKS: dict[str, type[Schema]] = {
     "max_cost": MaxCost,
     "max_seconds": MaxSeconds,
     "webhook": Webhook,
+    "probe": ApiProbe,
+    **RULES,
 }
 
 AnyCheck = Annotated[SerializeAsAny[Check], one_of(CHECKS, "type")]
+AnyRule = Annotated[SerializeAsAny[Rule], one_of(RULES, "type")]

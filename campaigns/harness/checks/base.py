@@ -1,4 +1,5 @@
 from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Protocol
 
@@ -54,6 +55,11 @@ class Evidence:
     cost: float | None
     seconds: float | None
     post_json: PostJson
+    given: Sequence[Message] = ()  # What came before `messages`.
+    start: dict[str, Any] | None = None  # The environment's state, if there is one.
+    final: dict[str, Any] | None = None
+    probe_answers: Mapping[str, dict[str, Any]] | None = None
+    ask_judge: Callable[[str, list[Message]], Awaitable[Score]] | None = None  # A question about messages.
 
 
 class Check(Schema):

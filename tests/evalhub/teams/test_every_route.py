@@ -11,10 +11,12 @@ from django_scopes import scope
 
 from campaigns.agents.versions import save_settings
 from campaigns.engine.start import read_spec, start_campaign
+from campaigns.environments.versions import save_environment
 from campaigns.golden.models import StoredFile
 from campaigns.golden.task import Task
 from campaigns.golden.versions import save_version
 from campaigns.harness.judges.judge import Judge
+from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.judges.models import Study
 from evalhub.api import TeamAPI
 from evalhub.teams.delivery import add_webhook
@@ -27,9 +29,12 @@ from review.queue.models import Dispute, Sample
 from review.releases.schema import ReleaseRequest
 from review.releases.signing import request_release
 from tests.conftest import browser_of
+from tests.shop import shop
 
 PUBLIC = {
     "healthz",
+    "sandbox/<key>/tools",
+    "sandbox/<key>/mcp",
     "api/v1/schema/",
     "sign-in/",
     "sign-out/",
@@ -71,6 +76,7 @@ def objects(team, join):
         "trial_id": campaign.trials.first().pk,
         "agent_id": campaign.agent_id,
         "digest": StoredFile.objects.create(team=team, digest="a" * 64, size=1, data=b"a").digest,
+        "environment_id": save_environment(admin, parse_environment(shop())).pk,
         "set_id": version.golden_set_id,
         "golden_task_id": version.tasks().first().pk,
         "member_id": join("viewer").pk,

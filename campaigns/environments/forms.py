@@ -1,0 +1,151 @@
+from typing import Any, ClassVar
+
+from django import forms
+from django.http import QueryDict
+from pydantic import Field
+
+from campaigns.agents.forms import EndpointForm
+from campaigns.agents.models import EnvironmentVersion, JudgeVersion
+from campaigns.environments.versions import reference_to
+from campaigns.harness.checks import RULES
+from campaigns.harness.sandbox.environments import Environment, Records, Service, parse_environment
+from campaigns.harness.sandbox.faults import FAULTS
+from campaigns.harness.sandbox.tools import TOOLS
+from evalhub.errors import Refusal
+from evalhub.forms import Form, JsonField, LongText, Rows, SchemaForm
+from evalhub.outbound.protocols.base import Tool
+from evalhub.schema import ADVANCED, YAML, Name, Schema
+from evalhub.text import as_text
+
+
+class Naming(Schema):
+    name: Name
+    version: Name | None = Field(None, description="Leave empty to derive it from the definition.")
+    ignore: list[Name] = Field(
+        [],
+        title="Changes to ignore",
+        description=Environment.model_fields["ignore"].description,
+        json_schema_extra=ADVANCED,
+    )
+
+
+class Collection(Schema):
+    title: ClassVar[str] = "Collection"
+
+    name: Name = Field(examples=["orders"])
+    records: Records = Field(
+        {},
+        description="What every trial starts with, as YAML or JSON: each id, then its fields.",
+        examples=["A100: {status: pending, total: 40}"],
+        json_schema_extra=YAML,
+    )
+
+
+class ToolForm(SchemaForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.order_fields(["name", *TOOLS, "description", "arguments", "id", "where", "requires", "set"])
+
+
+class EnvironmentForm:
+    def __init__(self, is_service: bool, data: QueryDict | None, initial: dict[str, Any]) -> None:
+        self.is_service = is_service
+        self.settings = (
+            EndpointForm(Service, data, skip=("policy",), initial=initial)
+            if is_service
+            else SchemaForm(Naming, data, initial=initial)
+        )
+        stored = [{"name": name, "records": held} for name, held in initial.get("collections", {}).items()]
+        self.collections = Rows("collections", {"Collection": Collection}, data, initial=stored)
+        self.tools = Rows(
+            "tools",
+            TOOLS,
+            data,
+            kind_of=lambda tool: next(verb for verb in TOOLS if verb in tool),
+            initial=initial.get("tools"),
+            form=ToolForm,
+        )
+        self.policy = Rows("policy", RULES, data, key="type", initial=initial.get("policy"))
+
+    def environment(self) -> Environment:
+        parts = (self.settings, self.collections, self.tools, self.policy)
+        if not all([part.is_valid() for part in parts]):  # noqa: C419 (every part shows its errors)
+            raise Refusal("Something below needs mending.")
+        given = self.settings.value.dump() | {"policy": self.policy.values}
+        if self.is_service:
+            return parse_environment(given)
+        collections = {row["name"]: row["records"] for row in self.collections.values}
+        if len(collections) < len(self.collections.rows):
+            raise Refusal("Two collections have the same name.")
+        if not collections or not self.tools.rows:
+            raise Refusal("An environment needs at least one collection and one tool.")
+        return parse_environment(given | {"collections": collections, "tools": self.tools.values})
+
+
+class DefinitionForm(Form):
+    definition = LongText(
+        help_text="YAML or JSON, as in a file.",
+        widget=forms.Textarea({"rows": 28, "class": "code", "spellcheck": "false"}),
+    )
+
+
+class ArgumentsForm(Form):
+    """One tool's arguments, from its JSON Schema. The tool itself says what is missing."""
+
+    def __init__(self, tool: Tool, data: QueryDict | None) -> None:
+        super().__init__(data, prefix="argument")
+        self.choices: dict[str, dict[str, Any]] = {}
+        properties = tool.parameters.get("properties")
+        for name, shape in properties.items() if isinstance(properties, dict) else ():
+            self.fields[name] = self._field(name, shape if isinstance(shape, dict) else {})
+
+    def _field(self, name: str, shape: dict[str, Any]) -> forms.Field:
+        common: dict[str, Any] = {"label": name, "required": False, "help_text": shape.get("description", "")}
+        kind = shape.get("type")
+        choices = [True, False] if kind == "boolean" else shape.get("enum")
+        if isinstance(choices, list):
+            self.choices[name] = {as_text(choice): choice for choice in choices}
+            return forms.ChoiceField(
+                choices=[("", "—"), *((text, text) for text in self.choices[name])], **common
+            )
+        if kind in ("number", "integer"):
+            return JsonField(widget=forms.TextInput({"inputmode": "decimal"}), **common)
+        return forms.CharField(**common) if kind == "string" else JsonField(**common)
+
+    def arguments(self) -> dict[str, Any]:
+        typed = {name: value for name, value in self.cleaned_data.items() if value not in (None, "")}
+        return {name: self.choices[name][v] if name in self.choices else v for name, v in typed.items()}
+
+
+class EnvironmentChoices(Form):
+    """The part of the new-campaign page about tools."""
+
+    environment = forms.ModelChoiceField(
+        None, required=False, empty_label="None: the agent has its own tools"
+    )
+    policy_judge = forms.ModelChoiceField(
+        None,
+        required=False,
+        label="Judge of the user's agreement",
+        empty_label="The campaign's first judge",
+        help_text="Its model reads the rules “only after the user agreed”.",
+    )
+    advanced = ("policy_judge",)
+
+    def __init__(self, data: QueryDict | None, earlier: dict[str, Any]) -> None:
+        super().__init__(data)
+        for name, table in [("environment", EnvironmentVersion), ("policy_judge", JudgeVersion)]:
+            versions: Any = table.objects.defer("settings").order_by("name", "-id")  # type: ignore[attr-defined]
+            self.fields[name].queryset = versions  # type: ignore[attr-defined]
+            if given := earlier.get(name):
+                self.initial[name] = versions.filter(name=given["name"], version=given["version"]).first()
+        self.faults = Rows("faults", FAULTS, data, key="kind", initial=earlier.get("faults"))
+
+    def is_valid(self) -> bool:
+        return all([super().is_valid(), self.faults.is_valid()])
+
+    @property
+    def values(self) -> dict[str, Any]:
+        judge = self.cleaned_data["policy_judge"]
+        chosen = {"faults": self.faults.values, "policy_judge": judge and judge.settings}
+        return chosen | reference_to(self.cleaned_data["environment"])

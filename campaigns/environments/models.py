@@ -1,0 +1,27 @@
+from typing import ClassVar, Self
+
+from django.db import models
+
+from campaigns.agents.models import EnvironmentVersion
+from campaigns.engine.models import Trial
+from evalhub.db import JSONText
+from evalhub.teams.scoping import TeamManager
+
+
+class HostedSandbox(models.Model):
+    """The state of a running trial whose agent calls its tools at a URL, and so reaches a web process."""
+
+    trial = models.OneToOneField(Trial, on_delete=models.CASCADE, related_name="+")
+    attempt = models.PositiveIntegerField()
+    key_digest = models.CharField(max_length=64, unique=True)  # Of the secret in its URLs.
+    environment = models.ForeignKey(
+        EnvironmentVersion, on_delete=models.CASCADE, related_name="+", db_index=False
+    )
+    setup = JSONText()
+    progress = JSONText()
+    log = models.TextField(default="")  # A line of JSON for each call: its two messages.
+    # Its lock. A row lock would need a transaction held across the call to the team's service.
+    busy_until = models.DateTimeField(null=True)
+
+    team_path = "environment__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()

@@ -1,0 +1,78 @@
+"""Trying tools by hand. Every try starts afresh and makes all its calls again, so nothing is stored."""
+
+import uuid
+from typing import Any
+
+from pydantic import BaseModel, Field, field_serializer
+
+from campaigns.environments.hosting import wait_for_sandbox
+from campaigns.golden.task import Task
+from campaigns.harness.checks.policy import OnlyAfterConsent
+from campaigns.harness.results import Outcome, Score, TrialResult
+from campaigns.harness.sandbox.environments import Broken, Environment
+from campaigns.harness.sandbox.sandbox import Sandbox
+from campaigns.harness.sandbox.stage import BROKE
+from campaigns.harness.trial import grade_trial
+from evalhub.errors import Refusal
+from evalhub.outbound.calls import Caller
+from evalhub.outbound.client import Blocked
+from evalhub.outbound.protocols.base import Tool
+from evalhub.schema import Schema
+from evalhub.text import dump_json
+from evalhub.transcripts.messages import Change, Message, ToolCall
+
+
+class HandCall(Schema):
+    name: str
+    arguments: dict[str, Any] = {}
+
+
+class Tryout(Schema):
+    calls: list[HandCall] = Field([], max_length=50)
+    state: dict[str, Any] | None = Field(None, description="As a task's.")
+
+
+class Tried(BaseModel):
+    tools: list[Tool]
+    messages: list[Message]
+    changes: list[Change]
+    policy: list[Score]  # Without the rules that need a judge.
+
+    @field_serializer("messages")
+    def _dump_messages(self, messages: list[Message]) -> list[dict[str, Any]]:
+        return [message.dump() for message in messages]
+
+
+def try_tools(environment: Environment, tryout: Tryout) -> Tried:
+    task = Task(id="by-hand", input="-", state=tryout.state)
+    rules = [rule for rule in environment.policy if not isinstance(rule, OnlyAfterConsent)]
+
+    async def play(caller: Caller) -> Tried:
+        sandbox = await Sandbox.open(environment, str(uuid.uuid4()), task, caller)
+        messages = []
+        for number, made in enumerate(tryout.calls, 1):
+            call = ToolCall(id=f"call_{number}", name=made.name, arguments=dump_json(made.arguments))
+            messages += [
+                Message(role="assistant", tool_calls=[call]),
+                (await sandbox.call(call, caller)).message,
+            ]
+        if sandbox.broken:
+            raise Broken(sandbox.broken)
+        kept = sandbox.record(task, messages)
+        record = TrialResult(
+            outcome=Outcome.UNSCORED, messages=messages, steps=len(tryout.calls), sandbox=kept
+        )
+        unjudged = environment.model_copy(update={"policy": rules if messages else []})
+        graded = await grade_trial(record, task, [], caller, environment=unjudged)
+        return Tried(tools=sandbox.tools, messages=messages, changes=kept.changes, policy=graded.scores)
+
+    try:
+        environment.check_task(task)
+    except ValueError as error:
+        raise Refusal(f"{error}.") from None
+    try:
+        return wait_for_sandbox(environment, play)
+    except Broken as cause:
+        raise Refusal(f"{BROKE} {cause}") from None
+    except Blocked as cause:
+        raise Refusal(str(cause)) from None

@@ -1,0 +1,144 @@
+from importlib.resources import files
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.text import slugify
+
+from campaigns.agents.forms import EndpointForm
+from campaigns.agents.models import EnvironmentVersion
+from campaigns.environments.forms import ArgumentsForm, DefinitionForm, EnvironmentForm
+from campaigns.environments.trying import HandCall, Tried, Tryout, try_tools
+from campaigns.environments.versions import environment_of, save_environment
+from campaigns.harness.sandbox.environments import Declared, Environment, parse_environment
+from campaigns.harness.sandbox.state import as_patch
+from evalhub.errors import Refusal
+from evalhub.files.yaml_text import dump_yaml, load_yaml
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.text import dump_json, load_json
+from evalhub.transcripts.display import turns_of
+
+WAYS = {"form": "Declare it", "yaml": "Paste a definition", "service": "Your own service"}
+SHOWN_RECORDS = 20
+
+
+@requires(Ability.VIEW)
+def environment_list(request: TeamRequest) -> HttpResponse:
+    by_name: dict[str, dict[str, Any]] = {}
+    for version in (
+        EnvironmentVersion.objects.defer("settings").annotate(runs=Count("campaigns")).order_by("-id")
+    ):
+        row = by_name.setdefault(version.name, {"newest": version, "versions": 0, "campaigns": 0})
+        row["versions"] += 1
+        row["campaigns"] += version.runs
+    return render(request, "campaigns/environments/list.html", {"environments": list(by_name.values())})
+
+
+@requires(Ability.VIEW)
+def environment_page(request: TeamRequest, environment_id: int) -> HttpResponse:
+    version = get_object_or_404(EnvironmentVersion.objects.defer("settings"), pk=environment_id)
+    environment = environment_of(version)
+    collections = environment.collections if isinstance(environment, Declared) else {}
+    versions = EnvironmentVersion.objects.filter(name=version.name).defer("settings")
+    context = {
+        "version": version,
+        "environment": environment,
+        "collections": [
+            (name, len(records), dump_yaml(dict(list(records.items())[:SHOWN_RECORDS])))
+            for name, records in collections.items()
+        ],
+        "shown_records": SHOWN_RECORDS,
+        "versions": versions.select_related("created_by").order_by("-id"),
+        "campaigns": version.campaigns.select_related("golden_version__golden_set").order_by("-id")[:10],
+    }
+    return render(request, "campaigns/environments/environment.html", context)
+
+
+@requires(Ability.VIEW)
+def download(request: TeamRequest, environment_id: int) -> HttpResponse:
+    version = get_object_or_404(EnvironmentVersion, pk=environment_id)
+    headers = {"Content-Disposition": f'attachment; filename="{slugify(version.name) or "environment"}.yaml"'}
+    return HttpResponse(dump_yaml(environment_of(version).written()), "application/yaml", headers=headers)
+
+
+@requires(Ability.EDIT)
+def environment_form(request: TeamRequest, environment_id: int | None = None) -> HttpResponse:
+    """A new environment, or the next version of one."""
+    base = get_object_or_404(EnvironmentVersion, pk=environment_id) if environment_id else None
+    start = environment_of(base) if base else _example() if "example" in request.GET else None
+    initial = {key: value for key, value in start.written().items() if key != "version"} if start else {}
+    way = request.GET.get("way", "")
+    way = way if way in WAYS else "service" if "url" in initial else "form"
+    data = request.POST or None
+    form: Any = (
+        DefinitionForm(data, initial={"definition": dump_yaml(initial) if initial else ""})
+        if way == "yaml"
+        else EnvironmentForm(way == "service", data, initial)
+    )
+    context = {"form": form, "base": base, "way": way, "ways": WAYS}
+    if data:
+        try:
+            return redirect("environment", _save(request, form).pk)
+        except (Refusal, PermissionDenied) as refusal:
+            context["refusal"] = str(refusal)
+    return render(request, "campaigns/environments/form.html", context)
+
+
+@transaction.atomic
+def _save(request: TeamRequest, form: DefinitionForm | EnvironmentForm) -> EnvironmentVersion:
+    if isinstance(form, DefinitionForm):
+        if not form.is_valid():
+            raise Refusal("Paste a definition first.")
+        return save_environment(request.member, parse_environment(load_yaml(form.cleaned_data["definition"])))
+    environment = form.environment()
+    if isinstance(form.settings, EndpointForm):
+        form.settings.save_key(request.member)
+    return save_environment(request.member, environment)
+
+
+def _example() -> Environment:
+    return parse_environment(load_yaml(files(__package__).joinpath("example.yaml").read_text("utf-8")))
+
+
+@requires(Ability.EDIT)
+def try_by_hand(request: TeamRequest, environment_id: int) -> HttpResponse:
+    version = get_object_or_404(EnvironmentVersion.objects.defer("settings"), pk=environment_id)
+    environment = environment_of(version)
+    context: dict[str, Any] = {"version": version, "calls": request.POST.get("calls", "[]")}
+    # Opening the page calls nobody: the team's service is reset only at the press of a button.
+    if request.method == "POST" or isinstance(environment, Declared):
+        try:
+            _try(request, environment, context)
+        except Refusal as refusal:
+            context["refusal"] = str(refusal)
+    return render(request, "campaigns/environments/try.html", context)
+
+
+def _try(request: TeamRequest, environment: Environment, context: dict[str, Any]) -> None:
+    """Fills the context as it goes, so that a refusal still shows all that came before it."""
+    try:
+        calls = Tryout.parse({"calls": load_json(context["calls"])}).calls
+    except ValueError:
+        raise Refusal("The earlier calls cannot be read. Start afresh.") from None
+    calls = calls[:-1] if "undo" in request.POST else calls
+    tried = try_tools(environment, Tryout(calls=calls))
+    chosen = request.POST.get("choose") or request.POST.get("tool") or request.GET.get("tool")
+    tool = next((tool for tool in tried.tools if tool.name == chosen), next(iter(tried.tools), None))
+    form = tool and ArgumentsForm(tool, request.POST if "call" in request.POST else None)
+    context |= {"tool": tool, "form": form} | _shown(tried, calls)
+    if tool and form and form.is_valid():
+        calls = [*calls, HandCall(name=tool.name, arguments=form.arguments())]
+        context |= _shown(try_tools(environment, Tryout.parse({"calls": calls})), calls)
+
+
+def _shown(tried: Tried, calls: list[HandCall]) -> dict[str, Any]:
+    return {
+        "tried": tried,
+        "calls": dump_json([call.model_dump() for call in calls]),
+        "steps": [use for turn in turns_of(tried.messages) for use in turn.tools],
+        "expected_state": dump_yaml({"expected_state": as_patch(tried.changes)}),
+    }

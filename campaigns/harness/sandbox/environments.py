@@ -1,0 +1,209 @@
+"""Where a trial's tools and state come from: a definition, or the team's own service."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
+from yarl import URL
+
+from campaigns.golden.task import Task
+from campaigns.harness.agents.base import Versioned
+from campaigns.harness.checks import AnyRule
+from campaigns.harness.checks.policy import Rule
+from campaigns.harness.sandbox.definition import check_names, check_tools
+from campaigns.harness.sandbox.expressions import Unworkable, fields_used
+from campaigns.harness.sandbox.state import ANYTHING, State, by_id, merged
+from campaigns.harness.sandbox.tools import AnyTool, Refused
+from evalhub.outbound.calls import Caller, read_json
+from evalhub.outbound.client import BadReply, Request
+from evalhub.outbound.endpoints import Endpoint, SecretRef
+from evalhub.outbound.protocols.base import Tool
+from evalhub.schema import ADVANCED, Name, explain
+from evalhub.text import as_text, dump_json, shorten
+
+MAX_STATE_MEGABYTES = 10
+MAX_TOOLS = 200
+
+Records = Annotated[dict[str, dict[str, Any]], BeforeValidator(by_id)]
+
+
+class Broken(Exception):
+    """The environment failed, which says nothing about the agent."""
+
+
+class Environment(Versioned):
+    title: ClassVar[str]
+    behaviour: ClassVar[set[str]]
+
+    policy: list[AnyRule] = Field([], max_length=100)
+    ignore: list[Name] = Field(
+        [],
+        title="Changes to ignore",
+        description="Fields or collections that may change without being asked for, such as updated_at.",
+        json_schema_extra=ADVANCED,
+    )
+
+    @abstractmethod
+    async def reset(self, trial: str, task: Task, caller: Caller) -> tuple[list[Tool], State]:
+        """The tools, and a fresh state."""
+
+    @abstractmethod
+    async def call(
+        self, trial: str, name: str, arguments: dict[str, Any], state: State, caller: Caller
+    ) -> tuple[Any, State]:
+        """The result, or a Refused, and the state after the call."""
+
+    async def current(self, trial: str, state: State, caller: Caller) -> State:
+        """The state now, given what it was when last seen."""
+        return state
+
+    def default_name(self) -> str:
+        return "environment"
+
+    def written(self) -> dict[str, Any]:
+        """As a person would write it, without what goes without saying."""
+        written = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        for rule, given in zip(self.policy, written.get("policy", ()), strict=True):
+            given["type"] = rule.type
+        return written
+
+    def secret_refs(self) -> list[SecretRef]:
+        return []
+
+    def start_for(self, task: Task) -> State | None:
+        """None if only the trial can tell."""
+        return None
+
+    def check_task(self, task: Task) -> None:
+        """Raise ValueError if the task cannot be set in this environment."""
+
+    def check_rule(self, rule: Rule) -> None:
+        """Raise ValueError if the rule names something that is not here, and so could never be broken."""
+
+    def check_tool_names(self, names: list[str]) -> None:
+        pass
+
+
+class Declared(Environment):
+    title = "Declared as data"
+    behaviour = {"collections", "tools", "policy", "ignore"}
+
+    collections: dict[Name, Records] = Field(min_length=1)
+    tools: list[AnyTool] = Field(min_length=1, max_length=MAX_TOOLS)
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if len(dump_json(self.collections)) > MAX_STATE_MEGABYTES * 2**20:
+            raise ValueError(f"collections: they are over the limit of {MAX_STATE_MEGABYTES} MB")
+        check_tools(self.tools, self.collections)
+        for number, rule in enumerate(self.policy):
+            try:
+                self.check_rule(rule)
+            except ValueError as error:
+                raise ValueError(f"policy[{number}]: {error}") from None
+        return self
+
+    def check_tool_names(self, names: list[str]) -> None:
+        check_names("tool", names, [tool.name for tool in self.tools])
+
+    def check_rule(self, rule: Rule) -> None:
+        self.check_tool_names(rule.tools_named())
+        if condition := getattr(rule, "condition", None):
+            check_names("collection", fields_used(condition, "state"), self.collections)
+            for tool in self.tools:
+                if tool.name == getattr(rule, "tool", None):
+                    check_names("argument", fields_used(condition, "args"), tool.arguments)
+
+    def check_task(self, task: Task) -> None:
+        for field, given in [("state", task.state), ("expected_state", task.expected_state)]:
+            try:
+                for name, records in given.items() if isinstance(given, dict) else ():
+                    check_names("collection", [name], self.collections)
+                    _check_records(name, by_id(records) if field == "state" else records)
+            except ValueError as error:
+                raise ValueError(f"{field}: {error}") from None
+
+    def start_for(self, task: Task) -> State:
+        own = {name: by_id(records) for name, records in (task.state or {}).items()}
+        return dict(merged(self.collections, own))
+
+    async def reset(self, trial: str, task: Task, caller: Caller) -> tuple[list[Tool], State]:
+        return [tool.offered() for tool in self.tools], self.start_for(task)
+
+    async def call(
+        self, trial: str, name: str, arguments: dict[str, Any], state: State, caller: Caller
+    ) -> tuple[Any, State]:
+        try:
+            return next(tool for tool in self.tools if tool.name == name).run(state, arguments)
+        except Refused as refusal:
+            return refusal, state
+        except Unworkable as fault:
+            raise Broken(f"In the tool {name}, {fault}") from None
+
+
+def _check_records(name: str, records: Any) -> None:
+    listed = records.values() if isinstance(records, dict) else records
+    if records != ANYTHING and not (
+        isinstance(records, dict | list) and all(isinstance(r, dict) or r in (None, ANYTHING) for r in listed)
+    ):
+        raise ValueError(f"{name} should hold records by id, as in {{{name}: {{ID: {{FIELD: VALUE}}}}}}")
+
+
+class Service(Endpoint, Environment):
+    title = "Your own service"
+    behaviour = {"url", "policy", "ignore"}
+
+    def default_name(self) -> str:
+        return URL(self.url).host or "environment"
+
+    async def reset(self, trial: str, task: Task, caller: Caller) -> tuple[list[Tool], State]:
+        reply = await self._post("reset", {"trial": trial, "task": task.id, "state": task.state}, caller)
+        listed = reply.get("tools")
+        if not isinstance(listed, list) or not all(isinstance(tool, dict) for tool in listed):
+            raise Broken(f"Its reply to reset has no list of “tools”: {shorten(dump_json(reply), 200)}")
+        try:
+            tools = [
+                Tool(**{key: tool[key] for key in Tool.model_fields if tool.get(key)}) for tool in listed
+            ]
+        except ValidationError as error:
+            raise Broken(f"A tool in its reply to reset cannot be used. {explain(error)}") from None
+        return tools, await self.current(trial, {}, caller)
+
+    async def call(
+        self, trial: str, name: str, arguments: dict[str, Any], state: State, caller: Caller
+    ) -> tuple[Any, State]:
+        reply = await self._post("call", {"trial": trial, "name": name, "arguments": arguments}, caller)
+        if "result" not in reply and not reply.get("error"):
+            raise Broken(f"Its reply to call has no “result”: {shorten(dump_json(reply), 200)}")
+        result = Refused(as_text(reply["error"])) if reply.get("error") else reply["result"]
+        return result, await self.current(trial, state, caller)
+
+    async def current(self, trial: str, state: State, caller: Caller) -> State:
+        found = (await self._post("state", {"trial": trial}, caller)).get("state")
+        if not isinstance(found, dict):
+            raise Broken("Its reply to state has no “state” that is a JSON object.")
+        return found
+
+    async def _post(self, route: str, body: dict[str, Any], caller: Caller) -> dict[str, Any]:
+        base = URL(self.url)
+        url = base.with_path(f"{base.path.rstrip('/')}/{route}", keep_query=True)
+        try:
+            reply = read_json(await caller.post(self, Request(str(url), {}, body)))
+        except BadReply as cause:
+            raise Broken(f"Its route {route} failed. {cause}") from None
+        return reply if isinstance(reply, dict) else {}
+
+
+def _kind_of(given: Any) -> type[Environment]:
+    return Service if isinstance(given, dict) and "url" in given else Declared
+
+
+def parse_environment(given: Any) -> Environment:
+    return _kind_of(given).parse(given)
+
+
+def _choose(given: Any) -> Any:
+    return given if isinstance(given, Environment) else _kind_of(given).model_validate(given)
+
+
+AnyEnvironment = Annotated[SerializeAsAny[Environment], BeforeValidator(_choose)]

@@ -1,0 +1,126 @@
+"""One trial's tools and state. The worker, the web process and the page for trying tools all call this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from campaigns.golden.task import Task
+from campaigns.harness.results import SandboxRecord
+from campaigns.harness.sandbox.environments import Broken, Environment
+from campaigns.harness.sandbox.faults import FAILURES, Fault
+from campaigns.harness.sandbox.state import State, changed, changes_between, same
+from campaigns.harness.sandbox.tools import Refused
+from evalhub.outbound.calls import Caller
+from evalhub.outbound.client import Blocked
+from evalhub.outbound.protocols.base import Tool
+from evalhub.text import as_text, shorten
+from evalhub.transcripts.messages import Change, Message, ToolCall
+
+MAX_CALLS = 1000
+OUT_OF_ORDER = "The environment is out of order."
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the agent gets. `status` is what HTTP would say; a tool that says no has still answered."""
+
+    message: Message
+    result: Any = None
+    status: int = 200
+
+
+@dataclass
+class Sandbox:
+    environment: Environment
+    trial: str
+    tools: list[Tool]
+    start: State
+    state: State
+    faults: Sequence[Fault] = ()
+    dice: Any = None  # With a call's tool and number, it decides which faults strike.
+    calls: dict[str, int] = field(default_factory=dict)
+    broken: str = ""
+
+    @classmethod
+    async def open(
+        cls, environment: Environment, trial: str, task: Task, caller: Caller, **rest: Any
+    ) -> Self:
+        """Raises Broken, or Blocked if the team's service is out of reach."""
+        try:
+            tools, start = await environment.reset(trial, task, caller)
+        except Blocked as cause:
+            raise Blocked(f"The environment could not be called. {cause}") from None
+        return cls(environment, trial, tools, start, start, **rest)
+
+    def progress(self) -> dict[str, Any]:
+        """All that calls change, as JSON that `resume` takes."""
+        changes = [change.model_dump() for change in changes_between(self.start, self.state)]
+        return {"changes": changes, "calls": self.calls, "broken": self.broken}
+
+    def resume(self, progress: dict[str, Any]) -> Self:
+        self.state = changed(self.start, map(Change.model_validate, progress["changes"]))
+        self.calls, self.broken = progress["calls"], progress["broken"]
+        return self
+
+    @property
+    def is_spent(self) -> bool:
+        return sum(self.calls.values()) >= MAX_CALLS
+
+    async def look_again(self, caller: Caller) -> None:
+        """An agent may have reached the team's service without going through us."""
+        try:
+            if not self.broken:
+                self.state = await self.environment.current(self.trial, self.state, caller)
+        except (Broken, Blocked) as cause:
+            self.broken = str(cause)
+
+    def record(self, task: Task, messages: list[Message]) -> SandboxRecord:
+        return SandboxRecord(
+            start=self.start if self.environment.start_for(task) is None else None,
+            changes=list(changes_between(self.start, self.state)),
+            faults=sorted({message.injected_fault for message in messages} - {""}),
+            is_broken=bool(self.broken),
+        )
+
+    async def call(self, call: ToolCall, caller: Caller) -> Reply:
+        earlier = self.calls.get(call.name, 0)
+        self.calls[call.name] = earlier + 1
+        arguments = call.parsed_arguments()
+        if self.broken:
+            return _failure(call, 503, OUT_OF_ORDER)
+        if not any(tool.name == call.name for tool in self.tools):
+            return _failure(call, 400, f"There is no tool named {shorten(call.name, 80)}.")
+        if not isinstance(arguments, dict):
+            return _failure(call, 400, "The arguments are not a JSON object.")
+        striking = [
+            fault
+            for place, fault in enumerate(self.faults)
+            if fault.strikes([self.dice, place], call.name, earlier)
+        ]
+        for fault in striking:
+            if fault.kind in FAILURES and fault.kind != "lost_reply":
+                return _failure(call, *FAILURES[fault.kind], injected_fault=fault.kind)
+        try:
+            result, after = await self.environment.call(self.trial, call.name, arguments, self.state, caller)
+        except (Broken, Blocked) as cause:
+            self.broken = str(cause)
+            return _failure(call, 503, OUT_OF_ORDER)
+        changes = list(changes_between(self.state, after)) or None
+        self.state = after
+        if isinstance(result, Refused):
+            return _failure(call, 200, str(result), state_changes=changes)
+        for fault in striking:
+            facts = {"injected_fault": fault.kind, "true_result": as_text(result), "state_changes": changes}
+            if fault.kind == "lost_reply" and (changes or fault.tools):
+                return _failure(call, *FAILURES[fault.kind], **facts)
+            if not same(spoilt := fault.spoil(result), result):
+                return Reply(_answer(call, as_text(spoilt), **facts), spoilt)
+        return Reply(_answer(call, as_text(result), state_changes=changes), result)
+
+
+def _answer(call: ToolCall, content: str, **facts: Any) -> Message:
+    return Message(role="tool", tool_call_id=call.id, name=call.name, content=content, **facts)
+
+
+def _failure(call: ToolCall, status: int, error: str, **facts: Any) -> Reply:
+    return Reply(_answer(call, error, is_error=True, **facts), {"error": error}, status)

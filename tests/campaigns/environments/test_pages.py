@@ -1,0 +1,81 @@
+from campaigns.agents.models import EnvironmentVersion
+from campaigns.engine.models import Campaign
+from evalhub.files.yaml_text import load_yaml
+from tests.shop import EXAMPLE, REFUND, shop
+
+
+def as_shown(form):
+    """What a browser would post for an untouched form."""
+    return {field.html_name: field.value() for field in form if field.value() not in (None, False)}
+
+
+def test_the_form_holds_a_whole_definition_and_gives_it_back_unchanged(pages, api):
+    definition = shop()
+    definition["collections"]["orders"]["A100"]["total"] = 19.9
+    stored = api.post("environments/", definition).json()
+    form = pages.get(f"/environments/{stored['id']}/change/").context["form"]
+    posted = as_shown(form.settings) | {"version": "2"}
+    for rows in (form.collections, form.tools, form.policy):
+        posted[rows.prefix] = [f"{row['id']}:{row['kind']}" for row in rows.rows]
+        for row in rows.rows:
+            posted |= as_shown(row["form"])
+    posted["collections-1-records"] = posted["collections-1-records"].replace("19.9", "19.90")
+    assert pages.post("/environments/new/", posted).status_code == 302
+    assert EnvironmentVersion.objects.get(version="2").settings == stored["settings"] | {"version": "2"}
+
+    posted["tools-3-requires"] = "Too late: record.stats == 'pending'"
+    page = pages.post("/environments/new/", posted).text
+    assert "tools[3] (cancel_order).requires.Too late" in page and "did you mean “status”" in page
+
+
+def test_a_download_is_the_same_version_and_a_version_never_changes(pages, api):
+    page = pages.post("/environments/new/?way=yaml", {"definition": EXAMPLE.read_text()}, follow=True)
+    assert "cancel_order" in page.text and "shop" in pages.get("/environments/").text
+    version = EnvironmentVersion.objects.get()
+    written = load_yaml(pages.get(f"/environments/{version.pk}/yaml/").text)
+    assert api.post("environments/", written).json()["id"] == version.pk
+    assert "different “policy”" in api.post("environments/", written | {"policy": []}).json()["detail"]
+
+
+def test_tools_tried_by_hand_go_on_from_each_other(pages, api):
+    path = f"/environments/{api.post('environments/', shop()).json()['id']}/try/"
+    refund = {"call": "", "tool": "refund", "argument-order_id": "A100", "argument-amount": "50"}
+    first = pages.post(path, refund)
+    second = pages.post(path, refund | {"calls": first.context["calls"]})
+    assert "refunded: 100" in second.context["expected_state"] and "was the first to break it" in second.text
+    undone = pages.post(path, {"undo": "", "calls": second.context["calls"]})
+    assert undone.context["expected_state"] == first.context["expected_state"]
+    assert "cannot be read" in pages.post(path, {"calls": "["}).text
+
+
+def test_the_api_tries_tools_from_a_tasks_state(api):
+    id = api.post("environments/", shop()).json()["id"]
+    calls = [{"name": "cancel_order", "arguments": {"order_id": "Z"}}]
+    tried = api.post(
+        f"environments/{id}/try/", {"calls": calls, "state": {"orders": {"Z": {"status": "pending"}}}}
+    )
+    assert tried.json()["changes"] == [
+        {"path": ["orders", "Z", "status"], "before": "pending", "after": "cancelled"}
+    ]
+
+
+def test_the_campaign_form_takes_an_environment_and_faults(pages, api):
+    stored = api.post("environments/", shop()).json()
+    agent = {"kind": "http", "url": "http://127.0.0.1:9/"}
+    spec = {
+        "name": "a",
+        "golden_set": {"name": "g", "tasks": [REFUND]},
+        "agent": agent,
+        "environment": "shop",
+    }
+    first = Campaign.objects.get(pk=api.post("campaigns/", spec).json()["id"])
+    assert (
+        pages.get(f"/campaigns/new/?from={first.pk}").context["form"].tools["environment"].value()
+        == stored["id"]
+    )
+    posted = {"golden_set": first.golden_version.golden_set_id, "agent": first.agent_id}
+    posted |= {"environment": stored["id"], "faults": "0:lost_reply", "faults-0-rate": "25"}
+    assert pages.post("/campaigns/new/", posted).status_code == 302
+    frozen = Campaign.objects.latest("id").spec
+    assert frozen["environment"] == {"name": "shop", "version": stored["version"]}
+    assert frozen["faults"] == [{"kind": "lost_reply", "rate": 0.25, "tools": []}]
