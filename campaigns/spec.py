@@ -175,12 +175,12 @@ class CampaignSpec(Grading, RunSettings):
             except ValueError as error:
                 raise ValueError(f"faults[{number}].tools: {error}") from None
         request = getattr(self.agent, "request", None)
-        if isinstance(self.environment, Declared) and request is not None:
-            if not any(name in dump_json(request) for name in ("tools_url", "mcp_url")):
-                raise ValueError(
-                    "agent.request: it uses neither {{ tools_url }} nor {{ mcp_url }}, "
-                    "so the agent could not reach the environment's tools"
-                )
+        gets_urls = request is None or any(name in dump_json(request) for name in ("tools_url", "mcp_url"))
+        if isinstance(self.environment, Declared) and not gets_urls:
+            raise ValueError(
+                "agent.request: it uses neither {{ tools_url }} nor {{ mcp_url }}, "
+                "so the agent could not reach the environment's tools"
+            )
         return self
 
     def check_state(self, task: Task) -> None:

@@ -101,7 +101,7 @@ class YamlField(LongText):
     def clean(self, value: Any) -> Any:
         text = super().clean(value)
         try:
-            return load_yaml(text) if text else None
+            return load_yaml(text, key="state") if text else None
         except Refusal as refusal:
             raise forms.ValidationError(str(refusal)) from None
 

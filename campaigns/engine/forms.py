@@ -5,7 +5,7 @@ from django.http import QueryDict
 
 from campaigns.agents.models import AgentVersion
 from campaigns.engine.start import read_spec
-from campaigns.environments.forms import EnvironmentChoices
+from campaigns.environments.forms import ToolsForm
 from campaigns.gates import RULES, kind_of
 from campaigns.golden.models import GoldenSet
 from campaigns.harness.checks import CHECKS
@@ -39,7 +39,7 @@ class CampaignForm:
         self.checks = Rows("checks", CHECKS, data, key="type", initial=initial.get("checks"))
         self.judges = JudgeChoices(data, initial.get("judges", []))
         self.gate = Rows("gate", RULES, data, kind_of=kind_of, initial=initial.get("gate"))
-        self.tools = EnvironmentChoices(data, initial)
+        self.tools = ToolsForm(data, initial)
         self.settings = SchemaForm(RunSettings, data, initial=initial)
         self.settings.fields["name"].required = False
         self.settings.fields["name"].widget.attrs["placeholder"] = "The golden set's name"

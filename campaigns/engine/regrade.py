@@ -60,9 +60,9 @@ def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
 
 def _demand_same_start(first: object, spec: RegradeSpec) -> None:
     """Its policy may change, but the trials' changes were made to the first one's records."""
-    if first and spec.environment:
-        if getattr(first, "collections", None) != getattr(spec.environment, "collections", None):
-            raise Refusal("environment: its collections are not those that the trials began with.")
+    before, now = (getattr(environment, "collections", None) for environment in (first, spec.environment))
+    if first and spec.environment and before != now:
+        raise Refusal("environment: its collections are not those that the trials began with.")
 
 
 @transaction.atomic

@@ -117,12 +117,29 @@ class ArgumentsForm(Form):
         return {name: self.choices[name][v] if name in self.choices else v for name, v in typed.items()}
 
 
-class EnvironmentChoices(Form):
-    """The part of the new-campaign page about tools."""
-
+class EnvironmentChoice(Form):
     environment = forms.ModelChoiceField(
         None, required=False, empty_label="None: the agent has its own tools"
     )
+
+    def __init__(self, data: QueryDict | None, earlier: dict[str, Any]) -> None:
+        super().__init__(data)
+        self.offer("environment", EnvironmentVersion, earlier)
+
+    def offer(self, name: str, table: Any, earlier: dict[str, Any]) -> None:
+        versions = table.objects.defer("settings").order_by("name", "-id")
+        self.fields[name].queryset = versions  # type: ignore[attr-defined]
+        if given := earlier.get(name):
+            self.initial[name] = versions.filter(name=given["name"], version=given.get("version")).first()
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return reference_to(self.cleaned_data["environment"])
+
+
+class ToolsForm(EnvironmentChoice):
+    """The part of the new-campaign page about tools."""
+
     policy_judge = forms.ModelChoiceField(
         None,
         required=False,
@@ -133,12 +150,8 @@ class EnvironmentChoices(Form):
     advanced = ("policy_judge",)
 
     def __init__(self, data: QueryDict | None, earlier: dict[str, Any]) -> None:
-        super().__init__(data)
-        for name, table in [("environment", EnvironmentVersion), ("policy_judge", JudgeVersion)]:
-            versions: Any = table.objects.defer("settings").order_by("name", "-id")  # type: ignore[attr-defined]
-            self.fields[name].queryset = versions  # type: ignore[attr-defined]
-            if given := earlier.get(name):
-                self.initial[name] = versions.filter(name=given["name"], version=given["version"]).first()
+        super().__init__(data, earlier)
+        self.offer("policy_judge", JudgeVersion, earlier)
         self.faults = Rows("faults", FAULTS, data, key="kind", initial=earlier.get("faults"))
 
     def is_valid(self) -> bool:
@@ -147,5 +160,4 @@ class EnvironmentChoices(Form):
     @property
     def values(self) -> dict[str, Any]:
         judge = self.cleaned_data["policy_judge"]
-        chosen = {"faults": self.faults.values, "policy_judge": judge and judge.settings}
-        return chosen | reference_to(self.cleaned_data["environment"])
+        return super().values | {"faults": self.faults.values, "policy_judge": judge and judge.settings}

@@ -94,7 +94,7 @@ class HostedStage(Stage):
 
     async def _put_steps(self, conversation: Conversation, asked: int, reply: list[Message]) -> None:
         """The calls that came here are the steps, whatever the agent says that it did."""
-        while (found := await self.in_database(self._read_row)) is None:
+        while (found := await self.in_database(self._read_row)) is None:  # noqa: ASYNC110 (another process)
             await asyncio.sleep(POLL_SECONDS * 5)
         if found:
             self.sandbox.resume(found["progress"])

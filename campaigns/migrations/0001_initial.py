@@ -84,6 +84,26 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='EnvironmentVersion',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('name', models.CharField(max_length=200)),
+                ('version', models.CharField(max_length=200)),
+                ('settings', evalhub.db.JSONText()),
+                ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.AddField(
+            model_name='campaign',
+            name='environment',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='campaigns', to='campaigns.environmentversion'),
+        ),
+        migrations.CreateModel(
             name='GoldenSet',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -231,6 +251,20 @@ class Migration(migrations.Migration):
                 ('transcript', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='trials', to='campaigns.transcript')),
             ],
         ),
+        migrations.CreateModel(
+            name='HostedSandbox',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('attempt', models.PositiveIntegerField()),
+                ('key_digest', models.CharField(max_length=64, unique=True)),
+                ('setup', evalhub.db.JSONText()),
+                ('progress', evalhub.db.JSONText()),
+                ('log', models.TextField(default='')),
+                ('busy_until', models.DateTimeField(null=True)),
+                ('environment', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.environmentversion')),
+                ('trial', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.trial')),
+            ],
+        ),
         migrations.AddConstraint(
             model_name='agentversion',
             constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_agentversion'),
@@ -238,6 +272,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='campaigntask',
             constraint=models.UniqueConstraint(fields=('campaign', 'key'), name='one_campaign_task'),
+        ),
+        migrations.AddConstraint(
+            model_name='environmentversion',
+            constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_environmentversion'),
         ),
         migrations.AddConstraint(
             model_name='goldenset',

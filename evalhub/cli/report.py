@@ -11,6 +11,7 @@ from evalhub.wording import DASH, duration, money, percent, span
 
 MOST_CURVE_POINTS = 8
 MOST_CHECKS = 3
+MOST_RULES = 5
 
 
 def print_report(report: dict[str, Any]) -> None:
@@ -50,6 +51,11 @@ def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
         ]
     if report["violation_rate"]:
         rows.append(("Violations", report["violation_rate"], "a try fails a safety check"))
+    for row in [row for row in report["violations"] if row["violated"]][:MOST_RULES]:
+        rows.append(("  of one rule", row["rate"], harmless(shorten(row["rule"], 80))))
+    rows += [
+        ("Recovery", row["rate"], f"{row['title']}, met in {row['trials']:,}") for row in report["recovery"]
+    ]
     return [(name, _value(estimate), span(estimate, 1), meaning) for name, estimate, meaning in rows]
 
 

@@ -18,6 +18,7 @@ from evalhub.text import MAX_NESTING, shorten, storable, storable_json
 
 # These hold free JSON that no schema of ours converts, so `19.90` must be a number there.
 _JSON_KEYS = {"schema", "arguments", "request", "parameters", "params", "body", "state", "expected_state"}
+_JSON_KEYS |= {"collections", "set"}
 # These hold text, even when it reads `true`.
 _TEXT_KEYS = {"value", "expected", "input", "id", "name", "version", "content"}
 
@@ -27,19 +28,20 @@ _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": 
 _VALUE_SIZE = 8  # What a value counts for in an alias, besides its text.
 
 
-def load_yaml(text: str) -> Any:
-    documents = load_yaml_documents(text)
+def load_yaml(text: str, key: str = "") -> Any:
+    """`key` is the one that the text would stand under, if it is a part of something."""
+    documents = load_yaml_documents(text, key)
     if len(documents) > 1:
         raise Refusal(f"The YAML holds {len(documents)} documents, divided by “---”; it should hold one.")
     return documents[0] if documents else None
 
 
-def load_yaml_documents(text: str) -> list[Any]:
+def load_yaml_documents(text: str, key: str = "") -> list[Any]:
     if len(text) > MAX_YAML_SIZE:
         raise too_large("The YAML", MAX_YAML_SIZE)
     text = storable(text)
     try:
-        return _Builder(yaml.parse(text, yaml.CBaseLoader)).documents()
+        return _Builder(yaml.parse(text, yaml.CBaseLoader)).documents(key)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         begun = error.context_mark.line + 1 if error.context_mark else line
@@ -65,9 +67,9 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # The value, its size and its height.
         self.size = self.growth = self.deepest = 0
 
-    def documents(self) -> list[Any]:
+    def documents(self, key: str) -> list[Any]:
         starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
-        documents = [self.build(next(self.events), "", 0) for _ in starts]
+        documents = [self.build(next(self.events), key, 0) for _ in starts]
         return [document for document in documents if document is not None]
 
     def build(self, event: Any, key: str, depth: int) -> Any:

@@ -89,6 +89,10 @@ def why_not_counted(campaign: Campaign, policy: Policy) -> str:
         return f"Run on {campaign.golden_version}, not on {policy.golden_version}."
     if check_marks(campaign.spec["checks"]) != check_marks(policy.spec.checks):
         return "Its checks are not the policy's."
+    if campaign.spec.get("environment") != policy.settings.get("environment"):
+        return "Its environment is not the policy's."
+    if campaign.spec.get("faults"):
+        return "Its tools were made to fail, which the policy does not ask for."
     if judge_marks(campaign.spec.get("judges", [])) != judge_marks(policy.settings["judges"]):
         return "Its judges are not the policy's."
     for judge in campaign.spec.get("judges", []):

@@ -4,6 +4,7 @@ from django import forms
 from django.http import QueryDict
 
 from campaigns.agents.models import AgentVersion, JudgeVersion
+from campaigns.environments.forms import EnvironmentChoice
 from campaigns.gates import RULES, kind_of
 from campaigns.golden.models import GoldenSet
 from campaigns.harness.checks import CHECKS
@@ -66,12 +67,13 @@ class PolicyForm:
         self.agent = initial["agent"]
         self.sources = Sources(data, initial)
         self.settings = SchemaForm(PolicySettings, data, initial=initial)
+        self.environment = EnvironmentChoice(data, initial)
         self.checks = Rows("checks", CHECKS, data, key="type", initial=initial.get("checks"))
         self.gate = Rows("gate", RULES, data, kind_of=kind_of, initial=initial["gate"])
         self.refusal = ""
 
     def spec(self) -> PolicySpec:
-        parts = (self.sources, self.settings, self.checks, self.gate)
+        parts = (self.sources, self.environment, self.settings, self.checks, self.gate)
         if not all([part.is_valid() for part in parts]):  # noqa: C419 (every part shows its errors)
             raise Refusal("Something below needs mending.")
         chosen = {
@@ -80,5 +82,6 @@ class PolicyForm:
             "judges": [self.sources.stored[id] for id in self.sources.cleaned_data.get("judges", [])],
             "checks": self.checks.values,
             "gate": self.gate.values,
+            **self.environment.values,
         }
         return PolicySpec.parse(self.settings.value.dump() | chosen)

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from campaigns.agents.models import AgentVersion, JudgeVersion
 from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, start_campaign
+from campaigns.environments.versions import with_stored_environment
 from campaigns.gates import unreachable
 from campaigns.golden.versions import find_version
 from evalhub.errors import Refusal
@@ -56,6 +57,7 @@ def default_settings(agent_name: str) -> dict[str, Any]:
         "golden_set": run.spec["golden_set"]["name"],
         "golden_version": run.spec["golden_version"],
         "checks": run.spec["checks"],
+        "environment": run.spec.get("environment"),
         "judges": [{"name": judge["name"], "version": judge["version"]} for judge in run.spec["judges"]],
         "trials": run.k if run.k > 1 else DEFAULT_TRIALS,  # One try says nothing of “every time”.
     }
@@ -81,6 +83,7 @@ def save_policy(approver: Membership, spec: PolicySpec) -> Policy:
     for judge in spec.judges:
         if not JudgeVersion.objects.filter(name=judge.name, version=judge.version).exists():
             raise Refusal(f"judges: the team has no judge “{judge.name}” of version “{judge.version}”.")
+    with_stored_environment(spec.dump())  # Refuses one that is not stored.
     return _add_version(approver, spec)
 
 
@@ -116,6 +119,7 @@ def differences(before: PolicySpec, after: PolicySpec) -> list[str]:
             "least tries per task": spec.trials,
             "k": spec.headline_k,
             "signatures": spec.signatures,
+            "environment": " ".join(spec.environment.dump().values()) if spec.environment else "none",
             "address": spec.address or "any",
         }
 
@@ -156,6 +160,8 @@ def run_under_policy(editor: Membership, release: Release) -> Campaign:
         "agent": agent | ({"url": policy.spec.address} if policy.spec.address else {}),
         "trials": max(policy.spec.trials, *(getattr(rule, "k", None) or 0 for rule in policy.spec.gate)),
         "k": policy.spec.headline_k,
+        "environment": policy.settings.get("environment"),
+        "policy_judge": runs[-1].spec.get("policy_judge") if runs else None,
     }
     limits = ("concurrency", "requests_per_minute", "max_cost")
     spec |= {key: runs[-1].spec[key] for key in limits if runs and key in runs[-1].spec}

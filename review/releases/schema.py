@@ -29,7 +29,7 @@ class GateResult(BaseModel):
     rules: list[RuleResult]
 
 
-class JudgeName(Schema):
+class VersionName(Schema):
     name: Name
     version: Name
 
@@ -64,7 +64,8 @@ class PolicySpec(PolicySettings):
     agent: Name
     golden_set: Name
     checks: list[AnyCheck] = Field([], max_length=100)
-    judges: list[JudgeName] = Field([], max_length=100)
+    judges: list[VersionName] = Field([], max_length=100)
+    environment: VersionName | None = None
     gate: Gate
 
     @model_validator(mode="after")

@@ -44,7 +44,8 @@ class HttpAgent(Agent):
         title="Request body",
         description="Leave empty to send input, messages and conversation_id. Else JSON that can use "
         "{{ input }}, {{ messages }}, {{ new_messages }}, {{ conversation_id }}, {{ language }}, "
-        "{{ metadata.COLUMN }}, {{ tools_url }}, {{ mcp_url }}, and for attachments {{ files }} or {{ content }}.",
+        "{{ metadata.COLUMN }}, {{ tools_url }}, {{ mcp_url }}, "
+        "and for attachments {{ files }} or {{ content }}.",
         examples=['{"question": "{{ input }}"}'],
     )
     output: Path = Field(

@@ -98,7 +98,7 @@ class OnlyAfter(ToolRule):
     after: Name = Field(description="The tool that must have succeeded first.")
     condition: Annotated[str, _using("args", "state", "earlier")] | None = Field(
         None,
-        description="If not any earlier call will do. It can use args, state, earlier.args and earlier.result.",
+        description="Empty: any call will do. It can use args, state, earlier.args and earlier.result.",
         examples=["earlier.result.id == args.customer_id"],
     )
 

@@ -71,5 +71,6 @@ def _check_spelling(used: Iterable[str], known: set[str]) -> None:
     for field in used:
         if field not in known and (near := get_close_matches(field, known, n=1, cutoff=0.8)):
             raise ValueError(
-                f"no record has the field “{field}”; did you mean “{near[0]}”? If not, give one record that field"
+                f"no record has the field “{field}”; did you mean “{near[0]}”? "
+                "If not, give one record that field"
             )

@@ -132,7 +132,9 @@ def _is_condition(node: Node, place: int) -> bool:
 def _parsed(source: str) -> Node:
     if len(source) > MAX_LENGTH:
         raise ValueError(f"is longer than {MAX_LENGTH:,} characters")
-    strict = _LITERAL_OR_OTHER.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], source)
+    strict = _LITERAL_OR_OTHER.sub(
+        lambda found: f"`{found[1]}`" if found[1] else found[0], source.removeprefix("=")
+    )
     try:
         return _with_names(jmespath.compile(strict).parsed)
     except (JMESPathError, RecursionError):

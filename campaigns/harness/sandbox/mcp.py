@@ -66,9 +66,9 @@ def _is_newest(method: str, params: Json, headers: Mapping[str, str]) -> bool:
     """Which era the request is from. The newest repeats the body in its headers, and they must agree."""
     meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
     header = headers.get("MCP-Protocol-Version")
-    if _VERSION_KEY not in meta and method != "server/discover":
-        if method == "initialize" or header in (None, *WITH_HANDSHAKE):
-            return False
+    looks_older = method == "initialize" or header in (None, *WITH_HANDSHAKE)
+    if looks_older and _VERSION_KEY not in meta and method != "server/discover":
+        return False
     version = meta.get(_VERSION_KEY, header)
     if version is not None and version != NEWEST and version == header:
         versions = {"supported": [NEWEST, *WITH_HANDSHAKE], "requested": version}

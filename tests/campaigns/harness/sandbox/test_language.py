@@ -87,7 +87,10 @@ collections:
   loans:
 tools:
   - {name: find, search: books, arguments: {title: {optional: true}}, returns: record.fee}
-  - {name: rename, update: books, arguments: {id: integer, title: {optional: true}}, set: {title: = args.title}}
+  - name: rename
+    update: books
+    arguments: {id: integer, title: {optional: true}}
+    set: {title: = args.title}
   - name: lend
     create: loans
     arguments: {book: integer}
