@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from campaigns.gates import Gate
 from campaigns.golden.task import GivenTask, Task
@@ -13,6 +14,7 @@ from campaigns.harness.checks.base import Check
 from campaigns.harness.checks.policy import OnlyAfterConsent, Rule
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
+from campaigns.harness.resampling import Resampling
 from campaigns.harness.sandbox.environments import AnyEnvironment, Declared
 from campaigns.harness.sandbox.faults import AnyFault
 from evalhub.errors import Refusal
@@ -145,6 +147,13 @@ class RegradeSpec(Grading):
     expected: dict[str, str] = Field({}, description="Corrected answers, by task id.")
     keep_imported: bool | None = Field(None, description="Whether an imported verdict still counts.")
     probe: Probe | None = Field(None, description="Set by a bias audit.")
+    resampling: SkipJsonSchema[Resampling | None] = None  # Set by a consistency analysis.
+
+    def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
+        return {
+            *(self.resampling.model.secret_refs() if self.resampling else ()),
+            *super().secret_refs(tasks),
+        }
 
 
 class CampaignSpec(Grading, RunSettings):

@@ -25,6 +25,7 @@ class Campaign(TeamOwned):
         RUN = "run"
         IMPORT = "import"
         REGRADE = "regrade"  # Another campaign's transcripts, graded again.
+        ANALYSIS = "analysis"  # Another campaign's steps, put to the model again.
 
     name = models.CharField(max_length=200)
     source = models.CharField(max_length=20, choices=Source, default=Source.RUN)

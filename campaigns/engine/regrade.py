@@ -73,7 +73,7 @@ def regrade(
     if not campaign.has_ended:
         raise Conflict(f"The campaign {campaign} has not ended. Let it finish, or cancel it, first.")
     is_listed, origin = only is None, origin_of(campaign)
-    if is_listed and (spec.probe or not campaign.is_listed):
+    if is_listed and (spec.probe or spec.resampling or not campaign.is_listed):
         raise Refusal("Probes and their campaigns belong to the study of a judge. Start one from its page.")
     trials = origin.trials.filter(state=Trial.State.DONE).order_by("number", "id")
     if only is not None:

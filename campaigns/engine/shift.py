@@ -148,9 +148,10 @@ class Shift:
         plan, record = self.plan, job.record
         try:
             task = Task.model_validate(job.task)
+            resampling = getattr(plan.spec, "resampling", None)
+            if task.all_files and (resampling or not record):
+                await self.in_database(load_files, plan.team_id, task)
             if not record:
-                if task.all_files:
-                    await self.in_database(load_files, plan.team_id, task)
                 assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
                 # Unique to the attempt, across installations too: an agent may cache by it.
                 conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
@@ -162,7 +163,9 @@ class Shift:
             caller = Caller(self.client, plan.secrets, self.grading_pace)
             ended = Ended(
                 job.attempt,
-                await grade_trial(
+                await resampling.examine(record, task, caller)
+                if resampling
+                else await grade_trial(
                     record,
                     task,
                     plan.spec.checks,

@@ -36,6 +36,15 @@ class SandboxRecord(BaseModel):
     is_broken: bool = False
 
 
+class StepSamples(BaseModel):
+    """One step of a recorded trial, and what the model decided when it was asked again."""
+
+    trial: int
+    place: int
+    recorded: str
+    samples: list[str] = []
+
+
 class TrialResult(BaseModel):
     """None always means not known, which is not the same as 0."""
 
@@ -45,6 +54,7 @@ class TrialResult(BaseModel):
     reason: str = ""  # Why it is an error or unscored, where no score says so.
     messages: list[Message] = []
     scores: list[Score] = []
+    step: StepSamples | None = None  # Only in a consistency analysis.
     usage: Usage | None = None
     cost: float | None = Field(None, ge=0, le=1e9)  # The agent's own spend, in US dollars.
     grading_cost: float | None = Field(0, ge=0, le=1e9)

@@ -83,7 +83,7 @@ async def grade_trial(
     """The result with its scores and outcome. Raises Blocked if a judge or verifier is out of reach."""
     if record.sandbox and record.sandbox.is_broken:
         return record
-    messages = _own_messages(record.messages, task)
+    messages = own_messages(record.messages, task)
     given = record.messages[: len(record.messages) - len(messages)]
     start = start_of(record, task, environment)
     evidence = Evidence(
@@ -163,7 +163,7 @@ async def _score(checks: list[Check], evidence: Evidence, task: Task) -> list[Sc
     return [score for check in checks for score in await score_turns(check, evidence, task)]
 
 
-def _own_messages(messages: list[Message], task: Task) -> list[Message]:
+def own_messages(messages: list[Message], task: Task) -> list[Message]:
     """Without the history that the task gave: its tool calls are not the agent's doing."""
     given = [message.as_openai() for message in task.messages]
     for start in (0, 1):  # The agent's system prompt may come first.

@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('name', models.CharField(max_length=200)),
-                ('source', models.CharField(choices=[('run', 'Run'), ('import', 'Import'), ('regrade', 'Regrade')], default='run', max_length=20)),
+                ('source', models.CharField(choices=[('run', 'Run'), ('import', 'Import'), ('regrade', 'Regrade'), ('analysis', 'Analysis')], default='run', max_length=20)),
                 ('status', models.CharField(choices=[('running', 'Running'), ('paused', 'Paused'), ('finished', 'Finished'), ('cancelled', 'Cancelled')], db_index=True, default='running', max_length=20)),
                 ('pause_reason', models.TextField(blank=True)),
                 ('k', models.PositiveIntegerField()),
