@@ -69,14 +69,6 @@ class Campaigns(TeamAPI):
         return Response(_show(start_campaign(self.member, read_spec(request.data))), status=201)
 
 
-class CheckCampaign(TeamAPI):
-    @extend_schema(request=CampaignSpec, responses={200: None})
-    def post(self, request: Request) -> Response:
-        """Check a campaign's settings, all but its golden set and secrets. Stores nothing."""
-        read_spec(request.data)
-        return Response({})
-
-
 class CampaignDetail(TeamAPI):
     @extend_schema(responses=CampaignState)
     def get(self, request: Request, campaign_id: int) -> Response:

@@ -13,7 +13,6 @@ urlpatterns = [
     path("campaigns/<int:campaign_id>/again/", views.again, name="campaign-again"),
     path("api/v1/campaigns/", api.Campaigns.as_view()),
     path("api/v1/campaigns/upload/", upload_api.UploadCampaign.as_view()),
-    path("api/v1/campaigns/check/", api.CheckCampaign.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/", api.CampaignDetail.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/pause/", api.Pause.as_view()),
     path("api/v1/campaigns/<int:campaign_id>/resume/", api.Resume.as_view()),
