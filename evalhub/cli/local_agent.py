@@ -63,6 +63,7 @@ class LocalService:
             self.routes.insert(0, (re.escape(f"{reset.get('method', 'POST')} {own.url}"), own))
         refs = {ref for _, one in self.routes for ref in one.secret_refs()}
         self.secrets = {ref: os.environ.get(ref.name, "").strip() for ref in refs}
+        self.derived: dict[str, str] = {}  # A later reply may repeat a token that has been replaced since.
         for ref, value in self.secrets.items():
             if not value or not value.isprintable():
                 raise Refusal(
@@ -81,7 +82,7 @@ class LocalService:
         if not self.secrets.keys() >= set(endpoint.secret_refs()):
             raise _not_ours(call)
         headers = {name: value for name, value in call.headers.items() if name.lower() in _PROTOCOL_HEADERS}
-        return await Caller(client, self.secrets).send(
+        return await Caller(client, self.secrets, derived=self.derived).send(
             endpoint, Request(call.url, headers, call.body, call.method)
         )
 

@@ -21,11 +21,10 @@ from evalhub.outbound.client import (
     Response,
 )
 from evalhub.outbound.endpoints import Endpoint, OAuth, Secrets
+from evalhub.outbound.hiding import hide_secrets
 from evalhub.outbound.oauth import Token, basic_credentials, read_token, token_request, without_tokens
-from evalhub.text import as_text, dump_json, load_json, shorten
+from evalhub.text import as_text, load_json, shorten
 
-# A shorter key is a placeholder such as "none", and hiding that word would change what the agent said.
-SHORTEST_HIDDEN_SECRET = 8
 TOKEN_RETRIES = 2
 
 _SETUP_FAULTS = {
@@ -75,7 +74,7 @@ class Caller:
     pace: Pace = field(default_factory=Pace)
     log: list[Exchange] | None = None
     retries: int = 0
-    _derived: dict[str, str] = field(default_factory=dict)  # Tokens and encoded secrets, with their names.
+    derived: dict[str, str] = field(default_factory=dict)  # Tokens and encoded secrets, with their names.
 
     async def post(
         self, endpoint: Endpoint, request: Request, provider_retries: int | None = None
@@ -126,13 +125,7 @@ class Caller:
             self.log[-1].notes.append(finding)
 
     def without_secrets(self, text: str) -> str:
-        named = [(secret, ref.name) for ref, secret in self.secrets.items()]
-        for secret, name in (*self._derived.items(), *named):
-            if len(secret) >= SHORTEST_HIDDEN_SECRET:
-                in_json = dump_json(secret)[1:-1]
-                for spelling in (secret, in_json, in_json.replace("/", "\\/")):
-                    text = text.replace(spelling, f"‹{name}›")
-        return text
+        return hide_secrets(text, self.derived | {secret: ref.name for ref, secret in self.secrets.items()})
 
     async def _send(self, endpoint: Endpoint, request: Request, token: Token | None = None) -> Response:
         headers = {**request.headers, **endpoint.headers_with(self.secrets)}
@@ -155,7 +148,7 @@ class Caller:
         key = (*oauth.__dict__.values(), self.secrets[oauth.secret_ref()], endpoint.ca)
         for _ in range(2):
             token = await self.client.shared.get(key, partial(self._fetch_token, oauth, endpoint))
-            self._derived[token.text] = "token"
+            self.derived[token.text] = "token"
             response = await self._send(endpoint, request, token)
             if response.status not in (401, 403):
                 break
@@ -182,7 +175,7 @@ class Caller:
 
     async def _ask_for_token(self, oauth: OAuth, endpoint: Endpoint) -> Token:
         secret = self.secrets[oauth.secret_ref()]
-        self._derived |= dict.fromkeys([basic_credentials(oauth, secret), quote_plus(secret)], oauth.secret)
+        self.derived |= dict.fromkeys([basic_credentials(oauth, secret), quote_plus(secret)], oauth.secret)
         shown = token_request(oauth, "", endpoint.ca)
         if oauth.send == "basic":
             shown = replace(shown, headers={**shown.headers, "Authorization": f"Basic ‹{oauth.secret}›"})

@@ -150,7 +150,7 @@ class HttpAgent(Agent):
             caller.note(f"The stream held {summary(events) or 'no event'}.")
             documents = [event.data for event in events]
             found_steps, output = gather_steps(events, self.steps), self.stream.answer(events, self.output)
-            output = output and caller.without_secrets(output)  # Pieces may add up to a secret.
+            output = output and caller.without_secrets(output)  # However its path picks the pieces.
         else:
             documents = [self._document(response)]
             found_steps, output = find(self.steps, documents[0]), find(self.output, documents[0])

@@ -11,6 +11,7 @@ from evalhub.cli.local_agent import LocalFunctions, LocalService
 from evalhub.errors import Refusal
 from evalhub.outbound.client import BadReply, Blocked, Client
 from evalhub.outbound.relay import Call, function_url
+from tests.running import stream
 
 FUNCTIONS = """
 import asyncio, time
@@ -59,6 +60,12 @@ def test_the_key_is_added_here_and_kept_out_of_the_reply(threaded, service, path
     assert json.loads(reply.text) == {"output": "Bearer ‹KEY›"}
     assert service.calls[0].headers["Authorization"] == "Bearer a long local key"
     assert service.calls[0].headers["Host"] != "elsewhere"
+
+
+def test_a_key_that_comes_back_in_pieces_does_not_leave_the_command(threaded, service):
+    service.script = lambda call: stream(*[("token", {"text": text}) for text in ("a long", " local key")])
+    reply = ask(threaded, service.url + "/threads/1/run")
+    assert "‹KEY›" in reply.text and "local" not in reply.text
 
 
 @pytest.mark.parametrize(
