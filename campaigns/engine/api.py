@@ -26,6 +26,8 @@ class CampaignState(BaseModel):
     by_relay: bool
     status: str
     pause_reason: str
+    was_denied: bool = Field(description="It is paused because the agent answered 403 or 404.")
+    counts_denials: bool
     agent_name: str
     agent_version: str
     commit: str
@@ -47,6 +49,10 @@ class CampaignState(BaseModel):
 class ResumeSpec(Schema):
     max_cost: float | None = Field(
         None, gt=0, title="Spending cap, in US dollars", description="Empty: no cap."
+    )
+    count_denials: bool = Field(
+        False,
+        description="From now on, the agent's 403 or 404 is an error of that trial, and does not pause.",
     )
 
 

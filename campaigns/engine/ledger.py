@@ -64,6 +64,7 @@ class Standing:
     status: str
     trials_done: int
     held_for: float
+    counts_denials: bool
     jobs: list[Job] = field(default_factory=list)
 
 
@@ -82,7 +83,8 @@ def exchange(
         _accept(campaign, lease, ended, now)
     elif hold_for:
         campaign.save(update_fields=["held_until"])
-    standing = Standing(campaign.status, campaign.trials_done, _seconds_until(campaign.held_until, now))
+    held_for = _seconds_until(campaign.held_until, now)
+    standing = Standing(campaign.status, campaign.trials_done, held_for, campaign.counts_denials)
     if room > 0 and campaign.status == Status.RUNNING and not standing.held_for:
         standing.jobs = _lease(campaign, lease, until, room)
     return standing

@@ -2,6 +2,7 @@
 
 import logging
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 from django.db.models.functions import Now
@@ -68,9 +69,10 @@ def pause_campaign(member: Membership, campaign_id: int) -> Campaign:
 
 
 @transaction.atomic
-def resume_campaign(member: Membership, campaign_id: int, **changes: float | None) -> Campaign:
-    """`max_cost` sets a new spending cap, and as None lifts it."""
+def resume_campaign(member: Membership, campaign_id: int, **changes: Any) -> Campaign:
+    """`max_cost` sets a new spending cap, and as None lifts it. `count_denials` holds from now on."""
     campaign, now = _lock_unfinished(campaign_id)
+    campaign.counts_denials = changes.get("count_denials", campaign.counts_denials)
     campaign.max_cost = changes.get("max_cost", campaign.max_cost)
     if campaign.max_cost is not None and campaign.spent >= campaign.max_cost:
         raise Refusal(f"It has spent {money(campaign.spent)} already. To go on, set a higher cap (max_cost).")

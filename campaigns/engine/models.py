@@ -12,6 +12,7 @@ from evalhub.teams.models import Team, TeamOwned, User
 from evalhub.teams.scoping import TeamManager
 
 HOLDS_A_LOCK = models.Q(lock__isnull=False, leased_until__isnull=False)
+DENIALS_ADVICE = "If only some tasks get this answer, it can be counted as the agent's error on resuming."
 
 
 class Campaign(TeamOwned):
@@ -59,6 +60,7 @@ class Campaign(TeamOwned):
     held_until = models.DateTimeField(null=True)  # By a 429.
     by_relay = models.BooleanField(default=False)
     has_locks = models.BooleanField(default=False)
+    counts_denials = models.BooleanField(default=False)  # The agent's 403s and 404s, as its errors.
 
     trials_total = models.PositiveIntegerField(default=0)
     trials_done = models.PositiveIntegerField(default=0)
@@ -73,6 +75,10 @@ class Campaign(TeamOwned):
 
     def get_absolute_url(self) -> str:
         return reverse("campaign", args=[self.pk])
+
+    @property
+    def was_denied(self) -> bool:
+        return DENIALS_ADVICE in self.pause_reason
 
     @property
     def has_ended(self) -> bool:

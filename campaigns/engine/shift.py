@@ -17,7 +17,7 @@ from django_scopes import scope
 from campaigns.engine import ledger
 from campaigns.engine.ledger import Attempt, Ended, Job
 from campaigns.engine.lifecycle import Status, lock, set_status
-from campaigns.engine.models import Campaign
+from campaigns.engine.models import DENIALS_ADVICE, Campaign
 from campaigns.engine.pacing import CampaignPace, Halted, Hold
 from campaigns.engine.relay_caller import Mailbox, RelayCaller
 from campaigns.environments.hosting import HostedStage
@@ -26,7 +26,7 @@ from campaigns.golden.attachments import load_files
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.sandbox.stage import Stage
-from campaigns.harness.trial import grade_trial, make_probes, record_trial
+from campaigns.harness.trial import Denied, grade_trial, make_probes, record_trial
 from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
@@ -121,7 +121,9 @@ class Shift:
                         hold_for=self.hold.left,
                     )
                     for job in standing.jobs:
-                        self.in_flight[job.attempt] = asyncio.create_task(self._run(job))
+                        self.in_flight[job.attempt] = asyncio.create_task(
+                            self._run(job, standing.counts_denials)
+                        )
                 if standing.status == Status.CANCELLED:
                     return
                 if standing.status != Status.RUNNING and not self.is_leaving:
@@ -144,7 +146,7 @@ class Shift:
             return HostedStage(*common, job.attempt, self.plan.environment_id, self.in_database)
         return Stage(*common)
 
-    async def _run(self, job: Job) -> None:
+    async def _run(self, job: Job, counts_denials: bool) -> None:
         plan, record = self.plan, job.record
         try:
             task = Task.model_validate(job.task)
@@ -155,7 +157,9 @@ class Shift:
                 assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
                 # Unique to the attempt, across installations too: an agent may cache by it.
                 conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
-                caller = self.agent_caller(self.client, plan.secrets, self.agent_pace)
+                caller = self.agent_caller(
+                    self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
+                )
                 play = self._stage(job, task, plan.spec).record if plan.spec.environment else record_trial
                 record = await play(plan.spec.agent, task, conversation_id, caller)
                 caller = Caller(self.client, plan.secrets, self.grading_pace)
@@ -179,6 +183,8 @@ class Shift:
             )
         except Halted:
             ended = Ended(job.attempt, record)
+        except Denied as cause:
+            ended = Ended(job.attempt, blocked_by=f"{cause} {DENIALS_ADVICE}")
         except Blocked as cause:
             ended = Ended(job.attempt, record, blocked_by=str(cause))
         except Exception as fault:

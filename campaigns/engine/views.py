@@ -96,7 +96,7 @@ def pause(request: TeamRequest, campaign_id: int) -> HttpResponse:
 @require_POST
 def resume(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
-    typed = {"max_cost": request.POST["max_cost"] or None} if "max_cost" in request.POST else {}
+    typed = {name: request.POST[name] or None for name in ResumeSpec.model_fields if name in request.POST}
     changes = ResumeSpec.parse(typed).model_dump(exclude_unset=True)
     return redirect(resume_campaign(request.member, campaign.pk, **changes))
 

@@ -17,13 +17,17 @@ from campaigns.harness.sandbox.environments import Environment
 from campaigns.harness.sandbox.faults import PLANTED
 from campaigns.harness.sandbox.state import State, changed
 from campaigns.harness.turns import score_turns
-from evalhub.outbound.calls import Caller, read_json
+from evalhub.outbound.calls import DENIALS, Caller, read_json
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
 from evalhub.transcripts.messages import Message, count_steps, final_reply
 
 # How an agent is given its turn. An environment has its own way, to hand over the tools.
 Answer = Callable[[Agent, Conversation, Caller], Awaitable[None]]
+
+
+class Denied(Blocked):
+    """The agent answered 403 or 404, perhaps to this task alone."""
 
 
 def _answer(agent: Agent, conversation: Conversation, caller: Caller) -> Awaitable[None]:
@@ -44,7 +48,8 @@ async def record_trial(
             conversation.messages.append(turn.message)
             await answer(agent, conversation, caller)
     except Blocked as cause:
-        raise Blocked(f"The agent could not be called. {cause}") from None
+        blocked = Denied if cause.status in DENIALS else Blocked
+        raise blocked(f"The agent could not be called. {cause}") from None
     except BadReply as cause:
         outcome, reason = Outcome.ERROR, str(cause)
         conversation.seconds += cause.seconds

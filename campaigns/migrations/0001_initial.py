@@ -53,6 +53,7 @@ class Migration(migrations.Migration):
                 ('held_until', models.DateTimeField(null=True)),
                 ('by_relay', models.BooleanField(default=False)),
                 ('has_locks', models.BooleanField(default=False)),
+                ('counts_denials', models.BooleanField(default=False)),
                 ('trials_total', models.PositiveIntegerField(default=0)),
                 ('trials_done', models.PositiveIntegerField(default=0)),
                 ('spent', models.FloatField(default=0)),

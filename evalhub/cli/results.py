@@ -59,6 +59,7 @@ def run(
 @pipeline_files
 @agent_url_option
 @click.option("--max-cost", type=float, metavar="DOLLARS", help="A new spending cap.")
+@click.option("--count-denials", is_flag=True, help="From now on, count the agent's 403 or 404 as its error.")
 def resume(
     campaign: int,
     file: Path | None,
@@ -67,6 +68,7 @@ def resume(
     markdown: Path | None,
     agent_url: str | None,
     max_cost: float | None,
+    count_denials: bool,
 ) -> None:
     """Go on with a paused or interrupted campaign, and print its report. A relay needs its file again."""
     outputs = Outputs(as_json, junit, markdown)
@@ -79,8 +81,10 @@ def resume(
             follower = _follower(CampaignFile(file, agent_url=agent_url, relay=True))
         elif agent_url:
             raise Refusal("--agent-url is for a relay. Any other campaign keeps its agent's address.")
-        if state["status"] == "paused" or max_cost is not None:
-            hub.post(f"campaigns/{campaign}/resume/", {} if max_cost is None else {"max_cost": max_cost})
+        changes = {} if max_cost is None else {"max_cost": max_cost}
+        changes |= {"count_denials": True} if count_denials else {}
+        if state["status"] == "paused" or changes:
+            hub.post(f"campaigns/{campaign}/resume/", changes)
         _see_through(hub, campaign, outputs, follower)
 
 
@@ -151,6 +155,7 @@ def _see_through(hub: Hub, campaign: int, outputs: Outputs, follower: Follow) ->
         raise Refusal(f"{refusal}\nCampaign {campaign} may still be running. {go_on}") from None
     status = outputs.deliver(hub, state)
     if state["status"] == "paused":
+        go_on += "\nTo count such answers as the agent's errors, add --count-denials." * state["was_denied"]
         raise Refusal(f"Campaign {campaign} is paused. {state['pause_reason']}\n{go_on}")
     if state["status"] == "cancelled":
         raise Refusal(f"Campaign {campaign} was cancelled.")

@@ -26,6 +26,8 @@ from evalhub.outbound.oauth import Token, basic_credentials, read_token, token_r
 from evalhub.text import as_text, load_json, shorten
 
 TOKEN_RETRIES = 2
+# Mostly a wrong key or URL, but also how a firewall or an agent turns down one task.
+DENIALS = (403, 404)
 
 _SETUP_FAULTS = {
     401: "Check the key, and the header that it goes in.",
@@ -74,6 +76,7 @@ class Caller:
     pace: Pace = field(default_factory=Pace)
     log: list[Exchange] | None = None
     retries: int = 0
+    counts_denials: bool = False  # As bad replies, and not as faults in the set-up.
     derived: dict[str, str] = field(default_factory=dict)  # Tokens and encoded secrets, with their names.
 
     async def post(
@@ -93,6 +96,8 @@ class Caller:
                     return response
                 failure = BadReply(_describe(response))
                 failure.seconds, failure.status = response.seconds, response.status
+                if self.counts_denials and response.status in DENIALS:
+                    raise failure
                 _stop_if_set_up_wrong(response, endpoint, is_provider=provider_retries is not None)
                 wait, told = _retry_after(response), response.headers.get("x-should-retry")
                 if response.status == 429 and told != "false":
