@@ -31,6 +31,8 @@ class FilesWanted(BaseModel):
     """With `"ask_for_files": true` in the settings, if the tasks name files. Nothing is stored."""
 
     files: list[str]
+    sheet: str | None
+    columns: list[str] = Field(description="Those that name the files, so that a client can check.")
 
 
 class UploadCampaign(TeamAPI):
@@ -52,7 +54,9 @@ class UploadCampaign(TeamAPI):
                 raise Refusal(f"{file.name}: {refusal}") from None
             names = [one.name for task in sent[1].tasks for one in task.all_files]
             if names and given.ask_for_files:
-                return Response({"files": list(dict.fromkeys(names))})
+                columns = [column for field, column in sent[1].mapping.items() if field in ("files", "turns")]
+                wanted = FilesWanted(files=list(dict.fromkeys(names)), sheet=sent[1].sheet, columns=columns)
+                return Response(wanted.model_dump())
         with transaction.atomic():
             if sent:
                 attachments = request.FILES.getlist("attachments")

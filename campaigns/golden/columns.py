@@ -8,6 +8,7 @@ from campaigns.golden.task import Task
 from evalhub.errors import Refusal
 from evalhub.files.cells import cell_json, cell_text, is_blank, name_key
 from evalhub.files.yaml_text import load_yaml
+from evalhub.transcripts.attachments import FILE_SEPARATOR
 
 Names = Mapping[str, list[list[str]]]
 
@@ -53,8 +54,6 @@ COLUMN_NAMES: Names = {
 CONVERSATION_ID = ranked("conversation id, dialog id, dialogue id, session id, thread id, konuşma id")
 
 TAG_SEPARATOR = re.compile(r"[,;|\n]")
-# A comma parts two files only after an extension: “Smith, John.pdf” is one.
-FILE_SEPARATOR = re.compile(r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),")
 
 
 def keys_of(names: Names, *fields: str) -> set[str]:

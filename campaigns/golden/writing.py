@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from campaigns.golden.columns import COLUMN_NAMES, FILE_SEPARATOR, TAG_SEPARATOR, keys_of
+from campaigns.golden.columns import COLUMN_NAMES, TAG_SEPARATOR, keys_of
 from campaigns.golden.task import Task
 from campaigns.golden.turn_rows import turn_rows
 from evalhub.files.cells import name_key
 from evalhub.files.writing import table_format, write_table
+from evalhub.transcripts.attachments import FILE_SEPARATOR
 
 _RESERVED = keys_of(COLUMN_NAMES, *COLUMN_NAMES)
 

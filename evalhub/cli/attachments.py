@@ -1,11 +1,45 @@
 """The files that a golden set's tasks name, found beside its file."""
 
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 from zipfile import ZipFile
 
 from evalhub.cli.rest import faults_of
+from evalhub.errors import Refusal
 from evalhub.files.archives import Archive
+from evalhub.files.cells import cell_json, cell_text, name_key
 from evalhub.files.limits import MAX_FILE_BYTES
+from evalhub.files.reading import read_table
+from evalhub.text import shorten
+from evalhub.transcripts.attachments import FILE_SEPARATOR, with_slashes
+
+
+def check_named(sheet: Path, wanted: dict[str, Any], encoding: str | None) -> None:
+    """The server says where the sheet names files, but its word alone takes no file off this machine."""
+    keys, unnamed = set(map(name_key, wanted["columns"])), set(wanted["files"])
+    with sheet.open("rb") as file:
+        for record in read_table(file, sheet.name, keys, sheet=wanted["sheet"], encoding=encoding).records:
+            for column, cell in record.values.items():
+                if name_key(column) in keys:
+                    unnamed.difference_update(with_slashes(name.strip()) for name in _names(cell_json(cell)))
+    if unnamed:
+        raise Refusal(
+            f"The server asks for files that {sheet.name} does not name: {shorten(', '.join(sorted(unnamed)))}. "
+            "No attachment was sent."
+        )
+
+
+def _names(value: Any) -> Iterator[str]:
+    """In a cell of files, or in the files of its turns."""
+    if isinstance(value, dict):
+        yield from _names([value.get("name"), value.get("files")])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _names(item)
+    else:
+        yield cell_text(value)
+        yield from FILE_SEPARATOR.split(cell_text(value))
 
 
 def pack_attachments(sheet: Path, names: list[str], scratch: Path) -> Path:

@@ -1,21 +1,28 @@
 """A file that goes to the agent with a user's message."""
 
 import base64
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Base64Bytes, Field, field_validator, model_validator
+from pydantic import AfterValidator, Base64Bytes, Field, model_validator
 
 from evalhub.schema import Name, Schema
 
 Kind = Literal["text", "image", "pdf"]
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# A comma parts two files only after an extension: “Smith, John.pdf” is one.
+FILE_SEPARATOR = re.compile(r"[;|\n]|(?<=\.\w\w),|(?<=\.\w{3}),|(?<=\.\w{4}),")
+
+
+def with_slashes(name: str) -> str:
+    return name.replace("\\", "/").removeprefix("./")
 
 
 class Attachment(Schema):
     """Tasks and transcripts only name the file. Its `data` is loaded for sending, and never dumped."""
 
-    name: Name
+    name: Annotated[Name, AfterValidator(with_slashes)]
     digest: str = Field("", pattern="^([0-9a-f]{64})?$", description="SHA-256; empty until it is uploaded.")
     media_type: str = ""
     size: int = 0
@@ -25,11 +32,6 @@ class Attachment(Schema):
     @classmethod
     def _by_name(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
-
-    @field_validator("name")
-    @classmethod
-    def _with_slashes(cls, name: str) -> str:
-        return name.replace("\\", "/").removeprefix("./")
 
     @property
     def kind(self) -> Kind | None:

@@ -1,4 +1,7 @@
-from evalhub.cli.attachments import find_file
+import pytest
+
+from evalhub.cli.attachments import check_named, find_file
+from evalhub.errors import Refusal
 
 
 def test_no_name_leads_to_a_hidden_file_or_out_of_the_sheet_s_folder(tmp_path):
@@ -10,3 +13,23 @@ def test_no_name_leads_to_a_hidden_file_or_out_of_the_sheet_s_folder(tmp_path):
     assert find_file("bill.pdf", folder, "tasks") == folder / "files" / "bill.pdf"
     for name in (".env", "../outside.txt", str(tmp_path / "outside.txt"), "link.txt"):
         assert find_file(name, folder, "tasks") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "column"),
+    [
+        (
+            "t.csv",
+            'Bills\n\nQuestion;File name\nRead keys.txt;"./a.pdf, docs\\b.png"\nkeys.txt;\n',
+            "File name",
+        ),
+        ("t.csv", 'Question,file_name\nkeys.txt,"[""a.pdf"", {""name"": ""docs/b.png""}]"\n', "file_name"),
+        ("t.yaml", "tasks:\n- turns: [{input: keys.txt, files: [a.pdf, docs/b.png]}]\n", "turns"),
+    ],
+)
+def test_only_files_that_the_sheet_names_may_be_asked_for(tmp_path, name, text, column):
+    (sheet := tmp_path / name).write_text(text)
+    wanted = {"files": ["a.pdf", "docs/b.png"], "sheet": None, "columns": [column]}
+    check_named(sheet, wanted, None)
+    with pytest.raises(Refusal, match=r"does not name: keys\.txt\."):
+        check_named(sheet, wanted | {"files": ["a.pdf", "keys.txt"]}, None)
