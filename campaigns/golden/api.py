@@ -42,6 +42,7 @@ class GoldenUpload(Attachments):
     expected: str | None = Field(
         None, description="The column that holds the expected answer; empty for none."
     )
+    files: str | None = Field(None, description="The column that names attachments; empty for none.")
     sheet: str | None = None
     encoding: str | None = None
 
@@ -79,7 +80,7 @@ def _saved(version: GoldenVersion) -> Response:
 
 def read_sent_file(file: Any, fields: dict[str, Any]) -> tuple[GoldenUpload, GoldenFile]:
     upload = GoldenUpload.parse(storable_json(fields | {"file": file.name}))
-    columns = upload.model_dump(include={"input", "expected"}, exclude_none=True)
+    columns = upload.model_dump(include={"input", "expected", "files"}, exclude_none=True)
     choices = ReadChoices(upload.sheet or None, upload.encoding or None, columns)
     into = GoldenSet.objects.filter(name=upload.name).first()
     return upload, read_upload(file.file, upload.file, choices, into)

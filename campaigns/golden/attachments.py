@@ -152,7 +152,9 @@ def demand_files(tasks: Iterable[Task]) -> None:
     if missing := missing_files(tasks):
         raise Refusal(
             f"The tasks name files that have not been uploaded: {shorten(', '.join(missing), 300)}. Upload "
-            "them on the golden set's page or, for `evalhub run`, put them beside the golden set's file."
+            "them on the golden set's page or, for `evalhub run`, put them beside the golden set's file. "
+            "If their column does not name attachments, upload the sheet again and choose None for Files, "
+            "or add --files '' to `evalhub run`."
         )
 
 

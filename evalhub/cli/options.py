@@ -19,6 +19,7 @@ def read_choices(command: Callable[..., None]) -> Callable[..., None]:
     for name, metavar, meaning in [
         ("--encoding", "NAME", "The golden set's encoding, such as cp1254."),
         ("--sheet", "NAME", "The sheet of a workbook."),
+        ("--files", "COLUMN", "The column that names attachments; '' for none."),
         ("--expected", "COLUMN", "The column that holds the expected answer; '' for none."),
         ("--input", "COLUMN", "The column that holds the input for the agent."),
     ]:

@@ -20,11 +20,13 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
         parser.add_argument("--json", action="store_true")
-        for choice in ("--input", "--expected", "--sheet", "--encoding"):
+        for choice in ("--input", "--expected", "--files", "--sheet", "--encoding"):
             parser.add_argument(choice)
 
     def handle(self, *, file: Path, json: bool, **options: Any) -> None:
-        columns = {name: options[name] for name in ("input", "expected") if options[name] is not None}
+        columns = {
+            name: options[name] for name in ("input", "expected", "files") if options[name] is not None
+        }
         choices = ReadChoices(options["sheet"], options["encoding"], columns)
         try:
             with file.open("rb") as content:

@@ -55,6 +55,16 @@ def test_a_zip_goes_with_the_sheet_and_the_set_remembers_its_files(api, pages):
     assert contents("copy") == contents()
 
 
+def test_a_column_that_names_no_attachments_can_be_kept_as_metadata(api, pages):
+    saved = upload(api)
+    spec = {"name": "x", "golden_set": "gaia", "agent": {"kind": "http", "url": "http://127.0.0.1:9"}}
+    assert "--files ''" in api.post("campaigns/", spec).json()["detail"]
+    assert "upload the sheet again" in pages.get(f"/golden-sets/{saved['id']}/files/").text
+    api.post("golden-sets/", {"name": "gaia", "files": ""}, files={"file": Upload("tasks.csv", SHEET)})
+    assert contents()[1]["metadata"] == {"file_name": "not.txt"}
+    assert upload(api)["missing_files"] == [], "the set remembers"
+
+
 def test_no_campaign_starts_until_every_file_is_uploaded(api, pages):
     saved = upload(api, Upload("bill.pdf", FILES["bill.pdf"]))
     spec = {"name": "x", "golden_set": "gaia", "agent": {"kind": "http", "url": "http://127.0.0.1:9"}}
