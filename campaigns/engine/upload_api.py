@@ -32,7 +32,7 @@ class FilesWanted(BaseModel):
 
     files: list[str]
     sheet: str | None
-    columns: list[str] = Field(description="Those that name the files, so that a client can check.")
+    columns: dict[str, str] = Field(description="By field, so that a client can check the sheet itself.")
 
 
 class UploadCampaign(TeamAPI):
@@ -54,8 +54,9 @@ class UploadCampaign(TeamAPI):
                 raise Refusal(f"{file.name}: {refusal}") from None
             names = [one.name for task in sent[1].tasks for one in task.all_files]
             if names and given.ask_for_files:
-                columns = [column for field, column in sent[1].mapping.items() if field in ("files", "turns")]
-                wanted = FilesWanted(files=list(dict.fromkeys(names)), sheet=sent[1].sheet, columns=columns)
+                wanted = FilesWanted(
+                    files=list(dict.fromkeys(names)), sheet=sent[1].sheet, columns=sent[1].mapping
+                )
                 return Response(wanted.model_dump())
         with transaction.atomic():
             if sent:

@@ -17,17 +17,17 @@ from evalhub.transcripts.attachments import FILE_SEPARATOR, with_slashes
 
 def check_named(sheet: Path, wanted: dict[str, Any], encoding: str | None) -> None:
     """The server says where the sheet names files, but its word alone takes no file off this machine."""
-    keys, unnamed = set(map(name_key, wanted["columns"])), set(wanted["files"])
+    keys = {field: name_key(column) for field, column in wanted["columns"].items()}
+    header = [keys[field] for field in keys.keys() & {"input", "expected", "files", "turns"}]
+    unnamed = set(wanted["files"])
     with sheet.open("rb") as file:
-        for record in read_table(file, sheet.name, keys, sheet=wanted["sheet"], encoding=encoding).records:
+        for record in read_table(file, sheet.name, header, sheet=wanted["sheet"], encoding=encoding).records:
             for column, cell in record.values.items():
-                if name_key(column) in keys:
+                if name_key(column) in (keys.get("files"), keys.get("turns")):
                     unnamed.difference_update(with_slashes(name.strip()) for name in _names(cell_json(cell)))
     if unnamed:
-        raise Refusal(
-            f"The server asks for files that {sheet.name} does not name: {shorten(', '.join(sorted(unnamed)))}. "
-            "No attachment was sent."
-        )
+        names = shorten(", ".join(sorted(unnamed)))
+        raise Refusal(f"The server asks for files that {sheet.name} does not name: {names}. None was sent.")
 
 
 def _names(value: Any) -> Iterator[str]:

@@ -16,20 +16,24 @@ def test_no_name_leads_to_a_hidden_file_or_out_of_the_sheet_s_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "column"),
+    ("name", "text", "columns"),
     [
         (
             "t.csv",
-            'Bills\n\nQuestion;File name\nRead keys.txt;"./a.pdf, docs\\b.png"\nkeys.txt;\n',
-            "File name",
+            'Bills;2026\nQuestion;File name\nRead keys.txt;"./a.pdf, docs\\b.png"\nkeys.txt;\n',
+            {"input": "Question", "files": "File name"},
         ),
-        ("t.csv", 'Question,file_name\nkeys.txt,"[""a.pdf"", {""name"": ""docs/b.png""}]"\n', "file_name"),
-        ("t.yaml", "tasks:\n- turns: [{input: keys.txt, files: [a.pdf, docs/b.png]}]\n", "turns"),
+        (
+            "t.csv",
+            'Question,file_name\nkeys.txt,"[""a.pdf"", {""name"": ""docs/b.png""}]"\n',
+            {"files": "file_name"},
+        ),
+        ("t.yaml", "tasks:\n- turns: [{input: keys.txt, files: [a.pdf, docs/b.png]}]\n", {"turns": "turns"}),
     ],
 )
-def test_only_files_that_the_sheet_names_may_be_asked_for(tmp_path, name, text, column):
+def test_only_files_that_the_sheet_names_may_be_asked_for(tmp_path, name, text, columns):
     (sheet := tmp_path / name).write_text(text)
-    wanted = {"files": ["a.pdf", "docs/b.png"], "sheet": None, "columns": [column]}
+    wanted = {"files": ["a.pdf", "docs/b.png"], "sheet": None, "columns": columns}
     check_named(sheet, wanted, None)
     with pytest.raises(Refusal, match=r"does not name: keys\.txt\."):
         check_named(sheet, wanted | {"files": ["a.pdf", "keys.txt"]}, None)
