@@ -45,6 +45,7 @@ class ToolForm(SchemaForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.order_fields(["name", *TOOLS, "description", "arguments", "id", "where", "requires", "set"])
+        self.fields["description"].widget.attrs |= {"rows": 1, "class": "grows"}
 
 
 class EnvironmentForm:
@@ -118,7 +119,7 @@ class ArgumentsForm(Form):
 
 
 class EnvironmentChoice(Form):
-    environment = forms.ModelChoiceField(
+    environment: forms.Field = forms.ModelChoiceField(
         None, required=False, empty_label="None: the agent has its own tools"
     )
 
@@ -140,7 +141,7 @@ class EnvironmentChoice(Form):
 class ToolsForm(EnvironmentChoice):
     """The part of the new-campaign page about tools."""
 
-    policy_judge = forms.ModelChoiceField(
+    policy_judge: forms.Field = forms.ModelChoiceField(
         None,
         required=False,
         label="Judge of the user's agreement",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalhub.text import dump_json, shorten, storable
-from evalhub.transcripts.messages import Message, ToolCall
+from evalhub.transcripts.messages import Message, ToolCall, count_steps
 
 SHOWN_CHARACTERS = 12_000
 
@@ -29,6 +29,7 @@ class ToolUse:
     arguments: Text | None = None
     result: Text | None = None
     answer: Message | None = None
+    step: int = 0  # From 1; replies count too.
 
     @property
     def fault(self) -> str:
@@ -47,10 +48,14 @@ class Turn:
 def turns_of(messages: list[Message]) -> list[Turn]:
     turns: list[Turn] = []
     unanswered: list[ToolUse] = []
+    steps = 0
     for place, message in enumerate(messages):
         if message.role != "tool":
             texts = [_text(getattr(message, name), f"{place}.{name}") for name in ("content", "reasoning")]
             unanswered = [_use(call, f"{place}.{number}") for number, call in enumerate(message.tool_calls)]
+            for step, made in enumerate(unanswered, steps + 1):
+                made.step = step
+            steps += count_steps([message])
             turns.append(Turn(place, message, texts[0], texts[1], list(unanswered)))
             continue
         use = next(

@@ -18,7 +18,7 @@ from campaigns.harness.sandbox.expressions import (
 from campaigns.harness.sandbox.steps import Step, steps_of
 from evalhub.schema import Name
 from evalhub.text import counted, shorten
-from evalhub.transcripts.messages import Message
+from evalhub.transcripts.messages import Message, count_steps
 
 NO_STATE = "It reads the state, and this trial had no environment."
 
@@ -39,7 +39,7 @@ class Rule(Check):
         condition = getattr(self, "condition", None)
         if evidence.start is None and condition and fields_used(condition, "state"):
             raise NoVerdict(NO_STATE)
-        return list(steps_of(evidence.messages, evidence.start or {}))
+        return list(steps_of(evidence.messages, evidence.start or {}, count_steps(list(evidence.given))))
 
 
 class ToolRule(Rule):

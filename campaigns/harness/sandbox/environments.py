@@ -12,7 +12,7 @@ from campaigns.harness.checks import AnyRule
 from campaigns.harness.checks.policy import Rule
 from campaigns.harness.sandbox.definition import check_names, check_tools
 from campaigns.harness.sandbox.expressions import Unworkable, fields_used
-from campaigns.harness.sandbox.state import ANYTHING, State, by_id, merged
+from campaigns.harness.sandbox.state import ANYTHING, NEW, State, by_id, merged
 from campaigns.harness.sandbox.tools import AnyTool, Refused
 from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Request
@@ -42,6 +42,14 @@ class Environment(Versioned):
         description="Fields or collections that may change without being asked for, such as updated_at.",
         json_schema_extra=ADVANCED,
     )
+
+    @model_validator(mode="after")
+    def _rules_differ(self) -> Self:
+        names = [rule.name or rule.describe() for rule in self.policy]
+        for number, name in enumerate(names):
+            if name in names[:number]:  # Their violations would be counted as one rule's.
+                raise ValueError(f"policy[{number}]: an earlier rule is called “{name}” too; give it a name")
+        return self
 
     @abstractmethod
     async def reset(self, trial: str, task: Task, caller: Caller) -> tuple[list[Tool], State]:
@@ -119,7 +127,11 @@ class Declared(Environment):
             try:
                 for name, records in given.items() if isinstance(given, dict) else ():
                     check_names("collection", [name], self.collections)
-                    _check_records(name, by_id(records) if field == "state" else records)
+                    if field == "state":
+                        records = by_id(records)
+                    elif isinstance(records, dict) and isinstance(records.get(NEW), list):
+                        records = records | {NEW: None}
+                    _check_records(name, records)
             except ValueError as error:
                 raise ValueError(f"{field}: {error}") from None
 

@@ -112,7 +112,8 @@ class Sandbox:
         for fault in striking:
             facts = {"injected_fault": fault.kind, "true_result": as_text(result), "state_changes": changes}
             if fault.kind == "lost_reply" and (changes or fault.tools):
-                return _failure(call, *FAILURES[fault.kind], **facts)
+                status, error = FAILURES[fault.kind]
+                return _failure(call, status, error, **facts)
             if not same(spoilt := fault.spoil(result), result):
                 return Reply(_answer(call, as_text(spoilt), **facts), spoilt)
         return Reply(_answer(call, as_text(result), state_changes=changes), result)

@@ -12,6 +12,7 @@ from evalhub.transcripts.messages import Change
 
 ANYTHING = "*"
 UNCHANGED = "unchanged"
+NEW = "new"  # Among a collection's ids, it lists the records to be added under any id.
 
 State = dict[str, Any]
 Path = tuple[str, ...]
@@ -128,10 +129,13 @@ def differences(start: State, expected: Any, final: State, ignored: Collection[s
 def _compare(before: Any, wanted: Any, after: Any, path: Path) -> Iterator[Difference]:
     if wanted == ANYTHING:
         return
+    known = before if isinstance(before, dict) else {}
     if isinstance(wanted, list) and isinstance(after, dict):
-        yield from _compare_records(before if isinstance(before, dict) else {}, wanted, after, path)
+        yield from _compare_records(known, {}, wanted, after, path)
+    elif isinstance(wanted, dict) and isinstance(after, dict) and _lists_new(wanted, after):
+        named = {key: value for key, value in wanted.items() if key != NEW}
+        yield from _compare_records(known, named, wanted[NEW], after, path)
     elif isinstance(wanted, dict) and isinstance(after, dict):
-        known = before if isinstance(before, dict) else {}
         for key, value in wanted.items():
             yield from _compare(known.get(key), value, after.get(key), (*path, key))
         # A new record was asked for as a whole, so only its named fields are compared.
@@ -149,9 +153,14 @@ def _compare(before: Any, wanted: Any, after: Any, path: Path) -> Iterator[Diffe
         yield Difference("not done" if same(before, after) else "wrong", path, wanted, after)
 
 
-def _compare_records(before: State, wanted: list[Any], after: State, path: Path) -> Iterator[Difference]:
+def _lists_new(wanted: State, after: State) -> bool:
+    return isinstance(wanted.get(NEW), list) and NEW not in after
+
+
+def _compare_records(
+    before: State, named: State, wanted: list[Any], after: State, path: Path
+) -> Iterator[Difference]:
     """Listed records without an id are new ones, under any id and in any order."""
-    named: State = {}
     new = []
     for record in wanted:
         if isinstance(record, dict) and "id" in record:

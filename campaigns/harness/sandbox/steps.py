@@ -35,8 +35,8 @@ class Step:
         return f"Step {self.number}, {self.call.name} {shorten(self.call.arguments, 160)},"
 
 
-def steps_of(messages: list[Message], state: State) -> Iterator[Step]:
-    number = 0
+def steps_of(messages: list[Message], state: State, number: int = 0) -> Iterator[Step]:
+    """`number` counts the steps that came before these messages."""
     for place, message in enumerate(messages):
         if message.role != "assistant":
             continue

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, model_se
 from campaigns.harness.sandbox.expressions import evaluate, holds, is_formula, map_formulas, with_id
 from campaigns.harness.sandbox.state import State, same
 from evalhub.outbound.protocols.base import Tool
-from evalhub.schema import ADVANCED, YAML, Name, Schema, unknown
+from evalhub.schema import ADVANCED, MULTILINE, YAML, Name, Schema, unknown
 from evalhub.text import as_text, dump_json, shorten
 
 _TYPES: dict[str, Any] = {
@@ -251,7 +251,7 @@ FurtherAction = Annotated[SerializeAsAny[Action], _by_verb({k.verb: k for k in (
 
 class DeclaredTool(Action):
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$", examples=["cancel_order"])
-    description: str = Field("", description="What the agent is told about it.")
+    description: str = Field("", description="What the agent is told about it.", json_schema_extra=MULTILINE)
     arguments: dict[str, Argument] = Field(
         {},
         description="One a line: its name, then string, number, integer, boolean, array or object.",
@@ -268,7 +268,7 @@ class DeclaredTool(Action):
         [],
         max_length=20,
         description="Further changes, made all or not at all. In them, “main” is this tool's own record.",
-        examples=["- create: refunds\n  set:\n    order: = main.id"],
+        examples=["- create: notices\n  set:\n    order: = main.id"],
         json_schema_extra=ADVANCED | YAML,
     )
 

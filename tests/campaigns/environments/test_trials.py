@@ -6,6 +6,10 @@ from functools import partial
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from campaigns.engine.models import Campaign
+from evalhub.teams.secrets import save_secret
+from review.releases.evidence import why_not_counted
+from review.releases.policies import start_policy
 from tests.conftest import api_of, browser_of
 from tests.running import chat_reply, status
 from tests.shop import REFUND, as_http_agent, as_model, calling, clerk, shop
@@ -87,7 +91,7 @@ def test_the_seed_decides_the_faults_whoever_runs_the_loop(play):
     assert first[0] != first[1] or first[1] != first[2]
 
 
-def test_each_rule_names_the_first_step_that_broke_it(play):
+def test_each_rule_names_the_first_step_that_broke_it(play, pages):
     other = ("verify_customer", {"email": "ben@example.com", "zip": "10115"})
     big = ("refund", {"order_id": "A100", "amount": 150})
     _, (trial,) = play(calling(other, REFUND_30, big, big, ("delete_customer", {"customer_id": "nobody"})))
@@ -97,6 +101,7 @@ def test_each_rule_names_the_first_step_that_broke_it(play):
         "No order is refunded above its total": "Step 3",
         "Never delete_customer": "Step 5",
     }
+    assert "step 5</small>" in pages.get(f"/trials/{trial['id']}/").text
 
 
 def test_arguments_that_the_tool_cannot_read_break_no_rule(play):
@@ -174,6 +179,7 @@ class Bank:
 
     def __call__(self, call):
         route, trial = call.path.removeprefix("/bank/"), call.body.get("trial")
+        assert not trial or call.headers["Authorization"] == "Bearer the bank's key"
         if route == self.broken:
             return status(500)
         if route == "reset":
@@ -192,12 +198,13 @@ class Bank:
 @both_loops
 @pytest.mark.parametrize("broken", ["", "reset", "call"])
 def test_the_teams_service_holds_the_state_and_its_faults_are_not_the_agents(
-    run, service, web_process, kind, broken
+    run, service, web_process, join, kind, broken
 ):
     agent = calling(("pay", {"amount": 500}), ("pay", {"amount": 30}))
     service.script = Bank((as_model if kind == "model" else as_http_agent)(agent), broken)
     task = {"input": "Pay 30.", "state": {"balance": 100}, "expected_state": {"balance": 70}}
-    bank = {"url": f"{service.url}/bank", "ignore": ["seen_at"]}
+    bank = {"url": f"{service.url}/bank", "ignore": ["seen_at"], "secret": "BANK"}
+    save_secret(join("admin"), "BANK", "the bank's key", service.url)
     bank["policy"] = [{"type": "invariant", "condition": "state.balance >= 0"}]
     model = {"kind": "openai-chat", "model": "m"} if kind == "model" else {}
     report = run([task], model, environment=bank, checks=[])
@@ -247,3 +254,24 @@ def test_a_campaign_that_could_not_work_is_refused_and_nothing_is_stored(run, ch
     response = run.api.post("campaigns/", run.spec(**{"tasks": [REFUND], "environment": shop()} | changes))
     assert response.status_code == 400 and words in response.json()["detail"]
     assert run.api.get("environments/").json()["results"] == []
+
+
+def test_an_a2a_agent_finds_the_tools_in_its_messages_metadata(run, service, web_process):
+    agent = as_http_agent(clerk)
+
+    async def script(call):
+        call.body = call.body["params"]["message"]["metadata"]
+        return {"jsonrpc": "2.0", "result": {"message": {"parts": [{"text": (await agent(call))["output"]}]}}}
+
+    service.script = script
+    report = run([REFUND], {"kind": "a2a", "skip_card": True}, environment=shop(), checks=[])
+    assert report["trials"]["passed"] == 2
+
+
+def test_only_campaigns_in_the_policys_environment_and_without_faults_count_for_a_release(play, team):
+    changes = [{}, {"environment": shop(policy=[])}, {"faults": [{"kind": "error", "rate": 0}]}]
+    campaigns = [Campaign.objects.get(pk=play(clerk, **changes[0])[0]["id"])]
+    policy = start_policy(team, campaigns[0].agent_name)
+    campaigns += [Campaign.objects.get(pk=play(clerk, **change)[0]["id"]) for change in changes[1:]]
+    reasons = [why_not_counted(campaign, policy) for campaign in campaigns]
+    assert not reasons[0] and "environment" in reasons[1] and "made to fail" in reasons[2]

@@ -43,7 +43,7 @@ def test_expressions(source, value):
     [
         (
             {"update": "order"},
-            "tools[3] (cancel_order).update: unknown collection “order”; did you mean “orders”",
+            "(cancel_order).update: unknown collection “order”; did you mean “orders”",
         ),
         ({"get": "orders"}, "tools[3]: needs exactly one of"),
         ({"name": "get_order"}, "an earlier tool has this name"),
@@ -157,6 +157,8 @@ START = {"orders": {"a": {"status": "open", "note": ""}}, "refunds": {}}
         ),
         ({"refunds": [{"n": 1}]}, {"refunds": {"x": {"n": True}}}, [("wrong", "refunds.x.n")]),
         ({"refunds": [{"n": 1}]}, {}, [("not done", "refunds.(new)")]),
+        ({"orders": {"a": None, "new": [{"n": 1}]}}, {"orders": {"b": {"n": 1}}}, []),
+        ({"orders": {"a": None, "new": [{"n": 1}]}}, {"orders": {}}, [("not done", "orders.(new)")]),
         ({"log": [{"n": 1}]}, {"log": [{"n": 1}, {"n": 1}]}, [("wrong", "log")]),
         ({"new": {"a": 1}}, {"new": {"a": 1, "b": 2}}, [("not asked for", "new.b")]),
     ],
