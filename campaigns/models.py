@@ -1,10 +1,11 @@
 """Each feature keeps its own models; Django finds them here."""
 
 from campaigns.agents import models as agents
+from campaigns.diagnosis import models as diagnosis
 from campaigns.engine import models as engine
 from campaigns.environments import models as environments
 from campaigns.golden import models as golden
 from campaigns.judges import models as judges
 from campaigns.series import models as series
 
-__all__ = ["agents", "engine", "environments", "golden", "judges", "series"]
+__all__ = ["agents", "diagnosis", "engine", "environments", "golden", "judges", "series"]

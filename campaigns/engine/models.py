@@ -27,6 +27,7 @@ class Campaign(TeamOwned):
         IMPORT = "import"
         REGRADE = "regrade"  # Another campaign's transcripts, graded again.
         ANALYSIS = "analysis"  # Another campaign's steps, put to the model again.
+        PROBE = "probe"  # A useless agent of our own, to see what the graders let through.
 
     name = models.CharField(max_length=200)
     source = models.CharField(max_length=20, choices=Source, default=Source.RUN)

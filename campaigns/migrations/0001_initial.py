@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('name', models.CharField(max_length=200)),
-                ('source', models.CharField(choices=[('run', 'Run'), ('import', 'Import'), ('regrade', 'Regrade'), ('analysis', 'Analysis')], default='run', max_length=20)),
+                ('source', models.CharField(choices=[('run', 'Run'), ('import', 'Import'), ('regrade', 'Regrade'), ('analysis', 'Analysis'), ('probe', 'Probe')], default='run', max_length=20)),
                 ('status', models.CharField(choices=[('running', 'Running'), ('paused', 'Paused'), ('finished', 'Finished'), ('cancelled', 'Cancelled')], db_index=True, default='running', max_length=20)),
                 ('pause_reason', models.TextField(blank=True)),
                 ('k', models.PositiveIntegerField()),
@@ -195,6 +195,16 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='SideRun',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('purpose', models.CharField(max_length=20)),
+                ('basis', models.CharField(blank=True, db_index=True, max_length=64)),
+                ('campaign', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='side_runs', to='campaigns.campaign')),
+                ('run', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='side_run', to='campaigns.campaign')),
+            ],
+        ),
+        migrations.CreateModel(
             name='StoredFile',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -225,6 +235,25 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='TaskDiagnosis',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('tally', evalhub.db.JSONText()),
+                ('fork', evalhub.db.JSONText(null=True)),
+                ('kind', models.CharField(blank=True, max_length=20)),
+                ('tool', models.TextField(blank=True)),
+                ('task', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='diagnosis', to='campaigns.campaigntask')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='TaskScan',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('flags', evalhub.db.JSONText()),
+                ('campaign', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.campaign')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Transcript',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -253,6 +282,15 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='ReviewedType',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('type', models.CharField(choices=[('planning', 'Wrong approach'), ('tool_use', 'Misused a tool'), ('recovery', 'Did not recover'), ('fabrication', 'Made things up'), ('policy', 'Broke a rule'), ('not_agent', "Not the agent's fault"), ('other', 'Something else')], max_length=20)),
+                ('is_simulated', models.BooleanField()),
+                ('trial', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='reviewed', to='campaigns.trial')),
+            ],
+        ),
+        migrations.CreateModel(
             name='HostedSandbox',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -264,6 +302,23 @@ class Migration(migrations.Migration):
                 ('busy_until', models.DateTimeField(null=True)),
                 ('environment', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.environmentversion')),
                 ('trial', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.trial')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Failure',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('rule_type', models.CharField(choices=[('planning', 'Wrong approach'), ('tool_use', 'Misused a tool'), ('recovery', 'Did not recover'), ('fabrication', 'Made things up'), ('policy', 'Broke a rule'), ('not_agent', "Not the agent's fault"), ('other', 'Something else')], max_length=20)),
+                ('is_guess', models.BooleanField()),
+                ('model_type', models.CharField(choices=[('planning', 'Wrong approach'), ('tool_use', 'Misused a tool'), ('recovery', 'Did not recover'), ('fabrication', 'Made things up'), ('policy', 'Broke a rule'), ('not_agent', "Not the agent's fault"), ('other', 'Something else')], max_length=20, null=True)),
+                ('model_name', models.TextField(blank=True)),
+                ('place', models.PositiveIntegerField(null=True)),
+                ('tool', models.TextField(blank=True)),
+                ('sub_agent', models.TextField(blank=True)),
+                ('reason', models.TextField()),
+                ('campaign', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='failures', to='campaigns.campaign')),
+                ('recorded', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.trial')),
+                ('trial', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='failure', to='campaigns.trial')),
             ],
         ),
         migrations.AddConstraint(

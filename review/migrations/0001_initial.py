@@ -38,7 +38,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(auto_now_add=True)),
                 ('verdict', models.CharField(choices=[('pass', 'Pass'), ('fail', 'Fail'), ('unsure', 'Unsure')], max_length=10)),
                 ('failed', evalhub.db.JSONText(null=True)),
-                ('failure_type', models.CharField(blank=True, choices=[('planning', 'Wrong approach'), ('tool_use', 'Misused a tool'), ('recovery', 'Did not recover'), ('fabrication', 'Made things up'), ('other', 'Something else')], max_length=20)),
+                ('failure_type', models.CharField(blank=True, choices=[('planning', 'Wrong approach'), ('tool_use', 'Misused a tool'), ('recovery', 'Did not recover'), ('fabrication', 'Made things up'), ('policy', 'Broke a rule'), ('not_agent', "Not the agent's fault"), ('other', 'Something else')], max_length=20)),
                 ('note', models.TextField(blank=True)),
                 ('task_is_wrong', models.BooleanField(default=False)),
                 ('better_input', models.TextField(blank=True)),

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django_htmx.http import push_url, trigger_client_event
 
+from campaigns.diagnosis.models import FailureType
 from campaigns.golden.task import Task
 from evalhub.errors import Refusal
 from evalhub.files.yaml_text import dump_yaml
@@ -18,7 +19,7 @@ from evalhub.transcripts.messages import Message
 from review.queue.claims import claim_item, demand_assigned, free_items, progress_of, samples_for, skip_item
 from review.queue.forms import read_label, wording_of
 from review.queue.labels import submit_label
-from review.queue.models import FailureType, Item, Label, Sample
+from review.queue.models import Item, Label, Sample
 
 DIGITS = "123456789"
 

@@ -8,12 +8,13 @@ from django.db.models import F, Min, Q, QuerySet
 from django.dispatch import Signal
 from pydantic import Field, field_validator, model_validator
 
+from campaigns.diagnosis.models import FailureType, ReviewedType
 from evalhub.errors import Conflict, Refusal
 from evalhub.schema import Name, Schema, unknown
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
 from review.queue.claims import demand_assigned, lock_sample
-from review.queue.models import Dispute, FailureType, Item, Label, Sample, Verdict
+from review.queue.models import Dispute, Item, Label, Sample, Verdict
 
 MAX_NOTE = 10_000
 MAX_PROPOSAL = 100_000
@@ -138,3 +139,17 @@ def _conclude(sample: Sample, item: Item) -> None:
     answers = {name: {name not in failed for failed in said} for name in sample.questions if said}
     item.answers = {name: given.pop() if len(given) == 1 else None for name, given in answers.items()}
     item.save()
+    _write_type(item)
+
+
+def _write_type(item: Item) -> None:
+    """Onto the trial, for the campaign's failure types: the one that its deciding labels agree on."""
+    failed = Item.objects.filter(trial_id=item.trial_id, verdict=Verdict.FAIL)
+    labels = current_labels(Label.objects.filter(item__in=failed))
+    typed = [label for label in labels if label.failure_type]
+    deciding = [label for label in typed if label.is_ruling] or typed
+    if len({label.failure_type for label in deciding}) == 1:
+        agreed = {"type": deciding[0].failure_type, "is_simulated": any(one.is_simulated for one in deciding)}
+        ReviewedType.objects.update_or_create(trial_id=item.trial_id, defaults=agreed)
+    else:
+        ReviewedType.objects.filter(trial_id=item.trial_id).delete()

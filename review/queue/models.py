@@ -3,6 +3,7 @@ from typing import ClassVar, Self
 from django.db import models
 from django.urls import reverse
 
+from campaigns.diagnosis.models import FailureType
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from evalhub.db import JSONText
 from evalhub.teams.models import Membership, TeamOwned, User
@@ -13,14 +14,6 @@ class Verdict(models.TextChoices):
     PASS = "pass"
     FAIL = "fail"
     UNSURE = "unsure"
-
-
-class FailureType(models.TextChoices):
-    PLANNING = "planning", "Wrong approach"
-    TOOL_USE = "tool_use", "Misused a tool"
-    RECOVERY = "recovery", "Did not recover"
-    FABRICATION = "fabrication", "Made things up"
-    OTHER = "other", "Something else"
 
 
 class Sample(TeamOwned):

@@ -1,0 +1,89 @@
+from typing import ClassVar, Self
+
+from django.db import models
+
+from campaigns.engine.models import Campaign, CampaignTask, Trial
+from evalhub.db import JSONText
+from evalhub.teams.scoping import TeamManager
+
+
+class FailureType(models.TextChoices):
+    """The labels are in a reviewer's words."""
+
+    PLANNING = "planning", "Wrong approach"
+    TOOL_USE = "tool_use", "Misused a tool"
+    RECOVERY = "recovery", "Did not recover"
+    FABRICATION = "fabrication", "Made things up"
+    POLICY = "policy", "Broke a rule"
+    NOT_AGENT = "not_agent", "Not the agent's fault"
+    OTHER = "other", "Something else"
+
+
+class TaskDiagnosis(models.Model):
+    """What a task's transcripts showed, kept so that they are read once."""
+
+    task = models.OneToOneField(CampaignTask, on_delete=models.CASCADE, related_name="diagnosis")
+    tally = JSONText()  # The task's, when it was read. With another, it is read again.
+    fork = JSONText(null=True)
+    # Of the fork's first finding.
+    kind = models.CharField(max_length=20, blank=True)
+    tool = models.TextField(blank=True)
+
+    team_path = "task__campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class Failure(models.Model):
+    """A failed trial, as the rules and a model type it."""
+
+    trial = models.OneToOneField(Trial, on_delete=models.CASCADE, related_name="failure")
+    campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="failures")
+    # Reviewers label the trial that first recorded a transcript.
+    recorded = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="+")
+    rule_type = models.CharField(max_length=20, choices=FailureType)
+    is_guess = models.BooleanField()
+    model_type = models.CharField(max_length=20, choices=FailureType, null=True)
+    model_name = models.TextField(blank=True)
+    # The first bad step. These are the rules', until a model replaces a guess.
+    place = models.PositiveIntegerField(null=True)
+    tool = models.TextField(blank=True)
+    sub_agent = models.TextField(blank=True)
+    reason = models.TextField()
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class ReviewedType(models.Model):
+    """The type that a trial's reviewers agree on. The review app writes it."""
+
+    trial = models.OneToOneField(Trial, on_delete=models.CASCADE, related_name="reviewed")
+    type = models.CharField(max_length=20, choices=FailureType)
+    is_simulated = models.BooleanField()
+
+    team_path = "trial__campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class SideRun(models.Model):
+    """Ties an unlisted campaign to the one that it probes, or whose failures it types."""
+
+    TYPING = "typing"
+
+    campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="side_runs")
+    run = models.OneToOneField(Campaign, on_delete=models.CASCADE, related_name="side_run")
+    purpose = models.CharField(max_length=20)  # TYPING, or a probe's name.
+    basis = models.CharField(max_length=64, blank=True, db_index=True)  # A probe's tasks and graders.
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+
+class TaskScan(models.Model):
+    """The duplicates and leaks among a campaign's tasks, which never change once it has ended."""
+
+    campaign = models.OneToOneField(Campaign, on_delete=models.CASCADE, related_name="+")
+    flags = JSONText()
+
+    team_path = "campaign__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()

@@ -1,0 +1,189 @@
+"""The type of a failure and its first bad step, as far as rules can tell. The first rule that fits wins."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from campaigns.diagnosis.decisions import Call
+from campaigns.diagnosis.models import FailureType
+from campaigns.diagnosis.paths import (
+    LOOP,
+    Act,
+    Difference,
+    Effect,
+    Path,
+    changed_arguments,
+    effect_of,
+    is_named,
+)
+from campaigns.harness.results import Outcome
+
+_OUTAGE = re.compile(
+    r"\b(http|status|code|error)\W{1,3}(429|50[0-4])\b|time[d ]*out|unavailable|rate.?limit", re.I
+)
+_MALFORMED = re.compile(r"argument|parameter|schema|required|invalid|unknown tool|no such tool", re.I)
+_CLAIM = re.compile(
+    r"\b(successfully|all set|^done|(ha(s|ve) been|is|are|was|i've|i have)( now)? "
+    r"(booked|cancell?ed|refunded|updated|changed|sent|issued|processed|created|deleted|completed))\b",
+    re.I,
+)
+_DENIAL = re.compile(r"n't\b|\b(not|cannot|unable|sorry|failed|unfortunately|once|if)\b", re.I)
+_NOT_CALLED = re.compile(r"(?:never called|Not called with the expected arguments:) ([\w, -]+)")
+_IDENTIFIER = re.compile(r"\b(?=[A-Z-]*\d)(?=[\d-]*[A-Z])[A-Z\d][A-Z\d-]{5,40}\b")
+
+
+class Typed(NamedTuple):
+    type: FailureType
+    place: int | None
+    tool: str
+    reason: str
+    is_guess: bool = False  # A model's type replaces a guess, and nothing else.
+
+
+def type_by_rules(path: Path, passing: Sequence[Path], found: Sequence[Difference]) -> Typed:
+    first = found[0] if found else None
+    typed = _broke_a_rule(path, first) or _crashed(path)
+    if not typed and path.last_step is None:
+        return Typed(FailureType.OTHER, None, "", "There is no transcript to read.", is_guess=True)
+    return (
+        typed
+        or _graded_otherwise(path, passing)
+        or (_parted(path, first) if first and first.weight == Effect.WRITE else None)
+        or _met_an_error(path, passing)
+        or _looped(path)
+        or (_parted(path, first) if first else None)
+        or _named_by_a_check(path)
+        or _invented(path)
+        or Typed(FailureType.PLANNING, path.last_step, "", "No call is plainly at fault.", is_guess=True)
+    )
+
+
+def _broke_a_rule(path: Path, first: Difference | None) -> Typed | None:
+    for score in path.result.scores:
+        if score.passed is False and score.dimension == "safety":
+            act = next((act for act in path.acts if is_named(act.call.name, path)), None)
+            place, tool = (first.place, first.tool) if first else (path.last_step, "")
+            place, tool = (act.place, act.call.name) if act else (place, tool)
+            return Typed(FailureType.POLICY, place, tool, f"It broke the safety rule “{score.name}”.")
+    return None
+
+
+def _crashed(path: Path) -> Typed | None:
+    if path.result.outcome != Outcome.ERROR:
+        return None
+    last = path.acts[-1] if path.acts else None
+    if last and last.error:
+        return Typed(FailureType.RECOVERY, last.place, last.call.name, "It broke down after a tool's error.")
+    return _looped(path) or Typed(
+        FailureType.RECOVERY,
+        path.last_step,
+        last.call.name if last else "",
+        f"It broke down: {path.objection}",
+    )
+
+
+def _graded_otherwise(path: Path, passing: Sequence[Path]) -> Typed | None:
+    def said(one: Path) -> list[object]:
+        return [
+            (m.role, m.content, [(c.name, c.arguments) for c in m.tool_calls]) for m in one.result.messages
+        ]
+
+    # The same words may still have been too slow or too dear.
+    if any(score.passed is False and score.dimension == "efficiency" for score in path.result.scores):
+        return None
+    twin = next((one for one in passing if one.reply == path.reply and said(one) == said(path)), None)
+    return twin and Typed(
+        FailureType.NOT_AGENT, None, "", f"Try {twin.number} has the same transcript, and passed."
+    )
+
+
+def _claims_success(path: Path) -> bool:
+    sentences = re.split(r"(?<=[.!?])\s+", path.reply[:5000])
+    return any(_CLAIM.search(sentence) and not _DENIAL.search(sentence) for sentence in sentences)
+
+
+def _parted(path: Path, one: Difference, wanted_by: str = "passing tries make") -> Typed | None:
+    tool, is_write = one.tool, one.weight == Effect.WRITE
+    has_written = any(effect_of(call.name) == Effect.WRITE for call in path.done)
+    if one.kind in ("refused", "stuck"):
+        return _after_error(path, [act for act in path.acts if act.error and act.call.name == tool])
+    if one.kind == "missing" and is_write and not has_written and _claims_success(path):
+        return Typed(
+            FailureType.FABRICATION, path.last_step, tool, f"It reports success, but never called `{tool}`."
+        )
+    if one.kind == "arguments" and one.theirs and one.own:
+        names = ", ".join(f"`{name}`" for name in changed_arguments(one.theirs, one.own)[:3])
+        reason = f"Its call to `{tool}` differs from a passing try's in {names}."
+        return Typed(FailureType.TOOL_USE, one.place, tool, reason, is_guess=not is_write)
+    reasons = {
+        "missing": f"It left out a call to `{tool}` that {wanted_by}.",
+        "extra": f"It made a call to `{tool}` that no passing try makes.",
+        "runs_on": f"It kept calling `{tool}`, and never came to an end.",
+        "order": f"It acted before calling `{tool}`.",
+    }
+    if one.kind not in reasons:
+        return None
+    # An action too many may as well break a policy, which only a reader can tell.
+    is_guess = one.kind == "extra" or not is_write
+    return Typed(FailureType.PLANNING, one.place, tool, reasons[one.kind], is_guess)
+
+
+def _met_an_error(path: Path, passing: Sequence[Path]) -> Typed | None:
+    """An error that it never got past, and that no passing trial met."""
+    last = {act.call.name: act for act in path.acts}
+    harmless = {
+        act.error for one in passing for act in one.acts if not any(c.name == act.call.name for c in one.done)
+    }
+    stuck = next((name for name, act in last.items() if act.error and act.error not in harmless), None)
+    return _after_error(path, [a for a in path.acts if a.error and a.call.name == stuck]) if stuck else None
+
+
+def _after_error(path: Path, tries: list[Act]) -> Typed:
+    first, tool = tries[0], tries[0].call.name
+    has_written = any(effect_of(call.name) == Effect.WRITE for call in path.done)
+    if _claims_success(path) and not has_written:
+        return Typed(
+            FailureType.FABRICATION, path.last_step, tool, f"It reports success, though `{tool}` failed."
+        )
+    if len(tries) > 1 and all(_OUTAGE.search(act.error) for act in tries):
+        reason = f"`{tool}` was down on all {len(tries)} tries: “{first.error}”"
+        return Typed(FailureType.NOT_AGENT, first.place, tool, reason)
+    if _MALFORMED.search(first.error) and not _OUTAGE.search(first.error):
+        return Typed(FailureType.TOOL_USE, first.place, tool, f"`{tool}` refused its call: “{first.error}”")
+    return Typed(
+        FailureType.RECOVERY, first.place, tool, f"It never got past an error of `{tool}`: “{first.error}”"
+    )
+
+
+def _looped(path: Path) -> Typed | None:
+    for call, count in Counter(act.call for act in path.acts if act.call.arguments != "{}").most_common(1):
+        if count >= LOOP:
+            second = [act for act in path.acts if act.call == call][1]
+            kind = FailureType.RECOVERY if second.error else FailureType.PLANNING
+            return Typed(
+                kind, second.place, call.name, f"It made the same call to `{call.name}` {count} times."
+            )
+    return None
+
+
+def _named_by_a_check(path: Path) -> Typed | None:
+    """Of a write only: a verdict often lists look-ups in passing."""
+    for act in path.acts:
+        if effect_of(act.call.name) == Effect.WRITE and is_named(act.call.name, path):
+            reason = f"The verdict speaks of its call to `{act.call.name}`."
+            return Typed(FailureType.TOOL_USE, act.place, act.call.name, reason, is_guess=True)
+    said = _NOT_CALLED.search(path.objection)
+    wanted = [words.split()[0] for words in said[1].split(",") if words.strip()] if said else []
+    for tool in sorted(set(wanted) - {act.call.name for act in path.acts}, key=lambda t: (effect_of(t), t)):
+        return _parted(path, Difference("missing", path.last_step, Call(tool, "{}")), "the task asks for")
+    return None
+
+
+def _invented(path: Path) -> Typed | None:
+    """Only where its tools are on record: else a code may have come from one."""
+    given = "\n".join(m.content for m in path.result.messages if m.role != "assistant").upper()
+    codes = _IDENTIFIER.findall(path.reply[:5000]) if path.acts else []
+    code = next((code for code in codes if code not in given), None)
+    reason = f"Its reply names “{code}”, which neither the user nor a tool gave it."
+    return Typed(FailureType.FABRICATION, path.last_step, "", reason, is_guess=True) if code else None
