@@ -113,5 +113,5 @@ def test_only_a_clear_answer_from_the_verifier_is_a_verdict(score, answer, passe
 
 @pytest.mark.parametrize("url", ["verifier.test", "ftp://verifier.test", "http://me:word@verifier.test"])
 def test_a_faulty_verifier_address_is_refused(score, url):
-    with pytest.raises(Refusal, match="url: should"):
+    with pytest.raises(Refusal, match="url: must"):
         score(WEBHOOK | {"url": url})
