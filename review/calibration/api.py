@@ -31,6 +31,7 @@ class Calibrated(BaseModel):
     standing: Standing
     short_of: list[str]
     may_flatter: bool
+    simulated: bool
 
 
 class CalibratedJudge(Calibrated):
@@ -61,7 +62,8 @@ class Calibration(BaseModel):
 
 def _calibrated(here: Assessment, overall: Assessment) -> dict[str, Any]:
     standing = {"standing": overall.standing, "short_of": overall.short_of}
-    return {**here.rates, **standing, "may_flatter": here.may_flatter}
+    simulated = here.is_simulated or overall.is_simulated
+    return {**here.rates, **standing, "may_flatter": here.may_flatter, "simulated": simulated}
 
 
 class CampaignCalibration(TeamAPI):

@@ -100,11 +100,14 @@ def counted_readings(campaign: Campaign, judge: dict[str, Any] | None = None) ->
 
 
 def judged_campaigns(name: str, version: str | None = None) -> Iterator[tuple[Campaign, dict[str, Any]]]:
-    """For each campaign with samples, its latest grading by this judge, and the judge as it was there."""
+    """For each campaign with samples, its fullest grading by this judge, and the judge as it was there.
+
+    The latest wins a tie. One that was cancelled early must not hide what the judge got wrong before.
+    """
     origins = Sample.objects.values("campaign_id")
     campaigns = Campaign.objects.filter(Q(pk__in=origins) | Q(origin_id__in=origins), is_listed=True)
     seen = set()
-    for campaign in campaigns.order_by("-id"):
+    for campaign in campaigns.order_by("-trials_done", "-id"):
         origin = campaign.origin_id or campaign.pk
         for judge in judges_of(campaign):
             is_it = judge["name"] == name and version in (None, judge["version"])

@@ -32,10 +32,7 @@ class Assessment:
     lapses_at: datetime | None
     is_provisional: bool
     may_flatter: bool
-
-    @property
-    def is_simulated(self) -> bool:
-        return any(reading.item.is_simulated for reading in self.readings)
+    is_simulated: bool
 
 
 def trust_policy() -> TrustPolicy:
@@ -76,6 +73,7 @@ def assess(readings: list[Reading]) -> Assessment:
         lapses_at=max(fresh_ends.values()) if deciding["standing"] == "trusted" else None,
         is_provisional=any(r.sample.pk not in ends for r in readings),
         may_flatter=bool(rates["catches_failures"]) and _may_flatter(readings),
+        is_simulated=any(reading.item.is_simulated for reading in readings),
     )
 
 
@@ -94,10 +92,6 @@ def assess_judge(name: str, version: str) -> Assessment:
     """Over every campaign that this version graded."""
     judged = judged_campaigns(name, version)
     return assess([reading for campaign, judge in judged for reading in counted_readings(campaign, judge)])
-
-
-def judge_standing(name: str, version: str) -> Standing:
-    return assess_judge(name, version).standing
 
 
 @dataclass(frozen=True)

@@ -64,11 +64,11 @@ def _sample_row(sample: Sample, campaign: Campaign) -> dict[str, Any]:
 def review_tab(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
     outcome = assess(counted_readings(campaign))
-    graders = [{"here": outcome, "standing": outcome.standing}] + [
+    graders = [{"here": outcome, "overall": outcome}] + [
         {
             "judge": judge,
             "here": assess(counted_readings(campaign, judge)),
-            "standing": assess_judge(judge["name"], judge["version"]).standing,
+            "overall": assess_judge(judge["name"], judge["version"]),
         }
         for judge in judges_of(campaign)
     ]

@@ -10,7 +10,7 @@ from evalhub.text import counted
 from review.calibration.corrected import corrected_figures
 from review.releases.evidence import Evidence, tries
 from review.releases.models import Policy
-from review.releases.reviewed import STANDINGS, standings
+from review.releases.reviewed import assessments, standing_words
 
 MOST_NAMED = 6
 
@@ -101,10 +101,13 @@ def _reach(figures: Figures) -> str:
 
 def _graders(evidence: Evidence, policy: Policy) -> str:
     checks = counted(len(policy.spec.checks), "automatic check") if policy.spec.checks else ""
-    judges = [f"the AI judge “{name}” ({STANDINGS[now]})" for name, now in standings(evidence.judges).items()]
+    assessed = assessments(evidence.judges)
+    judges = [f"the AI judge “{name}” ({standing_words(one)})" for name, one in assessed.items()]
     graders = " and ".join(filter(None, [checks, *judges])) or "each task's own checks"
     reviews = [corrected_figures(campaign, completed_only=True) for campaign in evidence.campaigns]
     if not (labels := sum(review.labels for review in reviews)):
         return f"By {graders}. No reviewer has been through a random sample of the grades."
-    simulated = " Those labels are simulated." if any(review.is_simulated for review in reviews) else ""
-    return f"By {graders}. Reviewers graded {counted(labels, 'try', 'tries')} drawn at random.{simulated}"
+    tries = counted(labels, "try", "tries")
+    if any(review.is_simulated for review in reviews):
+        return f"By {graders}. A random sample of {tries} has labels, simulated ones among them."
+    return f"By {graders}. Reviewers graded {tries} drawn at random."

@@ -185,8 +185,9 @@ def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
         unscored=_unscored(tallies),
     )
     if rule.corrected:
-        test.plain, test.worst, test.best, test.unscored = corrected_bounds(rule, evidence, k)
-        test.state = lambda value: f"Going by the reviewers, {value} {counts(rule.metric, k)}"
+        test.plain, test.worst, test.best, test.unscored, is_simulated = corrected_bounds(rule, evidence, k)
+        source = "simulated labels" if is_simulated else "the reviewers"
+        test.state = lambda value: f"Going by {source}, {value} {counts(rule.metric, k)}"
     else:
         deciding = values["failed" if test.holds(test.worst) else "passed"]
         test.tasks_needed = lambda: tasks_to_decide(deciding, rule.bar)

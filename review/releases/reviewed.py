@@ -6,7 +6,7 @@ from campaigns.gates import Bar
 from campaigns.reports.tally import summed
 from evalhub.stats.intervals import Estimate, holding
 from review.calibration.corrected import corrected_figures
-from review.calibration.standing import judge_standing
+from review.calibration.standing import Assessment, assess_judge
 from review.releases.evidence import Evidence, Undecided, tries
 
 STANDINGS = {"trusted": "trusted", "not_trusted": "not trusted", "needs_labels": "not checked enough yet"}
@@ -17,6 +17,7 @@ class Bounds(NamedTuple):
     worst: Estimate
     best: Estimate
     unknown: str
+    is_simulated: bool
 
 
 def _averaged(parts: list[tuple[Any, int]]) -> Estimate:
@@ -34,6 +35,7 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
     nothing, everything = holding(0, 0, 0), holding(1, 1, 1)
     at_worst, at_best = (nothing, everything) if rule.is_floor else (everything, nothing)
     plain, worst, best, unknown = [], [], [], []
+    is_simulated = False
     for campaign in evidence.campaigns:
         rows = campaign.tasks.values_list("facets", "tally")
         trials = tries(summed(tally for facets, tally in rows if rule.covers(facets)))
@@ -49,6 +51,7 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
             plain.append((found, trials - unread))
             worst.append((low, trials - unread))
             best.append((high, trials - unread))
+            is_simulated |= figures.is_simulated
             if figures.unsure:
                 unknown.append("items that reviewers were unsure of")
         if unread:
@@ -60,22 +63,28 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
         raise Undecided(
             f"Reviewers have not completed the first {kind}{' of this slice' * bool(rule.slice)}."
         )
-    return Bounds(_averaged(plain), _averaged(worst), _averaged(best), " and ".join(dict.fromkeys(unknown)))
+    hangs_on = " and ".join(dict.fromkeys(unknown))
+    return Bounds(_averaged(plain), _averaged(worst), _averaged(best), hangs_on, is_simulated)
 
 
-def standings(judges: list[dict[str, Any]]) -> dict[str, str]:
-    return {f"{one['name']} {one['version']}": judge_standing(one["name"], one["version"]) for one in judges}
+def assessments(judges: list[dict[str, Any]]) -> dict[str, Assessment]:
+    return {f"{one['name']} {one['version']}": assess_judge(one["name"], one["version"]) for one in judges}
+
+
+def standing_words(assessment: Assessment) -> str:
+    return STANDINGS[assessment.standing] + ", going by simulated labels" * assessment.is_simulated
 
 
 def judges_verdict(judges: list[dict[str, Any]]) -> dict[str, Any]:
-    found = standings(judges)
+    found = assessments(judges)
     if not found:
         raise Undecided("No judge graded these tries.")
-    reason = " ".join(f"The judge {judge} is {STANDINGS[standing]}." for judge, standing in found.items())
-    if "not_trusted" not in found.values() and "needs_labels" in found.values():
+    reason = " ".join(f"The judge {judge} is {standing_words(one)}." for judge, one in found.items())
+    standings = {one.standing for one in found.values()}
+    if "not_trusted" not in standings and "needs_labels" in standings:
         raise Undecided(reason)
     return {
-        "verdict": "failed" if "not_trusted" in found.values() else "met",
+        "verdict": "failed" if "not_trusted" in standings else "met",
         "certain": True,
         "reason": reason,
     }

@@ -10,12 +10,12 @@ from campaigns.agents.models import JudgeVersion
 from campaigns.engine.models import Campaign
 from review.calibration.corrected import corrected_figures
 from review.calibration.readings import counted_readings, labelled_trials
-from review.calibration.standing import judge_standing
+from review.calibration.standing import assess_judge
 from review.queue.models import Sample
 from tests import support
 from tests.conftest import browser_of
 from tests.reviewing import by_table, calibration, claim, draw, imported, review
-from tests.running import chat_reply
+from tests.running import chat_reply, status
 
 
 def tasks(count, signs, name):
@@ -185,7 +185,7 @@ def test_each_of_several_judges_is_held_to_its_own_question(run, api, pages, jud
 def test_a_campaign_graded_again_inherits_labels_with_their_strata(run, api, judges):
     campaign = run(8, trials=1, judges=judges[:1])["id"]
     review(api, draw(api, campaign, size=5), lambda item: {"verdict": "fail"})
-    assert judge_standing("kind", "1") == "not_trusted"
+    assert assess_judge("kind", "1").standing == "not_trusted"
     changes = {"judges": judges[1:], "expected": {f"t{n}": "say" for n in range(8)}}
     again = run.report(api.post(f"campaigns/{campaign}/regrade/", changes).json()["id"])["id"]
     before, after = calibration(api, campaign), calibration(api, again)
@@ -193,3 +193,23 @@ def test_a_campaign_graded_again_inherits_labels_with_their_strata(run, api, jud
     assert cells(after) == {"harsh": {"both_fail": 5}}
     assert claim(api, draw(api, again))["task"]["expected"] == "say"
     assert set(Sample.objects.values_list("campaign", flat=True)) == {campaign}
+
+
+def test_a_gate_that_rests_on_simulated_labels_says_so(run, api, pages, judges):
+    gate = [{"metric": "mean", "corrected": True, "min": 0.5}, {"judges": "trusted"}]
+    sampled, unsampled = (run(6, trials=1, judges=judges[:1], gate=gate)["id"] for _ in range(2))
+    review(api, draw(api, sampled), lambda item: {"verdict": "fail", "simulated": True})
+    for rule in api.get(f"campaigns/{sampled}/gate/").json()["rules"]:
+        assert "by simulated labels" in rule["reason"]
+    # A judge's standing comes from every campaign that it graded.
+    assert calibration(api, unsampled)["judges"][0]["simulated"]
+    assert "Simulated labels" in pages.get(f"/campaigns/{unsampled}/review/").text
+
+
+def test_a_cancelled_grading_does_not_wipe_out_a_judges_record(run, api, judges):
+    campaign = run(6, trials=1, judges=judges[:1])["id"]
+    review(api, draw(api, campaign), lambda item: {"verdict": "fail"})
+    run.service.script = lambda call: status(401)
+    again = run.report(api.post(f"campaigns/{campaign}/regrade/", {}).json()["id"])["id"]
+    assert api.post(f"campaigns/{again}/cancel/").json()["status"] == "cancelled"
+    assert calibration(api, campaign)["judges"][0]["standing"] == "not_trusted"
