@@ -4,6 +4,7 @@ import json
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from campaigns.engine.models import Campaign
 from tests.running import chat_reply
 from tests.services import wait_for
 
@@ -48,4 +49,6 @@ def import_answers(api, count, **columns):
 def finished_study(api, started):
     assert started.status_code == 201, started.json()
     path = f"judge-studies/{started.json()['id']}/"
-    return wait_for(lambda: (study := api.get(path).json())["status"] != "running" and study, "the study", 90)
+    # Not by its own route, which works out every figure each time, and would starve the worker's thread.
+    wait_for(lambda: not Campaign.objects.filter(status="running").exists(), "the study", 90)
+    return api.get(path).json()

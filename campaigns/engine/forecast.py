@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Avg
+from django.db.models import Avg, QuerySet
 from django.utils import timezone
 
-from campaigns.engine.models import Campaign
+from campaigns.engine.models import Campaign, Trial
 from campaigns.gates import unreachable
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version
@@ -50,12 +50,13 @@ def forecast(spec: CampaignSpec, tasks_in_set: int) -> Forecast:
         each = max(each, basis.seconds_running / max(1, basis.trials_done / basis.concurrency))
     by_rate = trials * 60 / spec.requests_per_minute if spec.requests_per_minute else 0
     seconds = max(each * max(1, trials / spec.concurrency), by_rate)
-    return Forecast(tasks, trials, k, best, basis, cost, seconds, _judging_cost(spec.judges, basis, trials))
+    judging = judging_cost(spec.judges, basis.trials.all(), trials)
+    return Forecast(tasks, trials, k, best, basis, cost, seconds, judging)
 
 
-def _judging_cost(judges: list[Judge], basis: Campaign, trials: int) -> float | None:
-    """By the length of the earlier campaign's transcripts. None if a judge has no known price."""
-    recorded = basis.trials.filter(result__isnull=False).select_related("task", "transcript")
+def judging_cost(judges: list[Judge], like: QuerySet[Trial], trials: int) -> float | None:
+    """By the length of some transcripts `like` those to come. None if a judge has no known price."""
+    recorded = like.filter(result__isnull=False).select_related("task", "transcript")
     sampled, prices = recorded.order_by("id")[:SAMPLED_TRANSCRIPTS], []
     for trial in sampled if judges else ():
         shown = trial.full_result().messages, Task.model_validate(trial.task.content).reference

@@ -117,8 +117,7 @@ class Audits(TeamAPI):
     def post(self, request: Request, judge_id: int) -> Response:
         """Start a bias audit on a campaign's transcripts."""
         version, spec = get_object_or_404(JudgeVersion, pk=judge_id), AuditSpec.parse(request.data)
-        campaign = get_object_or_404(Campaign, pk=spec.campaign, is_listed=True)
-        return Response(show_study(start_audit(self.member, version, campaign, spec.transcripts)), status=201)
+        return Response(show_study(start_audit(self.member, version, spec)), status=201)
 
 
 class OneStudy(TeamAPI):

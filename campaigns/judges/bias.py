@@ -3,6 +3,7 @@
 from typing import Literal
 
 from django.db import transaction
+from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
 from campaigns.agents.models import JudgeVersion
@@ -11,9 +12,17 @@ from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
 from campaigns.judges.models import Study
-from campaigns.judges.studies import Paired, Reading, add_campaign, paired, readings, status_of
+from campaigns.judges.studies import (
+    Grading,
+    Paired,
+    Reading,
+    StudySpec,
+    paired,
+    readings,
+    start_gradings,
+    status_of,
+)
 from campaigns.judges.transcripts import draw_trials
-from evalhub.schema import Schema
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
 
@@ -27,7 +36,7 @@ STRICT_TAILS = (0.005, 0.995)
 MAX_FLIPS_SHOWN = 12
 
 
-class AuditSpec(Schema):
+class AuditSpec(StudySpec):
     campaign: int = Field(ge=1, le=10**18)
     transcripts: int = Field(100, ge=10, le=2000, description="Each is judged four times.")
 
@@ -49,19 +58,24 @@ class Finding(Paired):
     flips: list[Flip]
 
 
-@transaction.atomic
-def start_audit(member: Membership, version: JudgeVersion, campaign: Campaign, transcripts: int) -> Study:
-    drawn, judge = draw_trials(campaign, transcripts), Judge.parse(version.settings)
+def plan_audit(version: JudgeVersion, spec: AuditSpec) -> list[Grading]:
+    campaign = get_object_or_404(Campaign, pk=spec.campaign, is_listed=True)
+    drawn, judge = draw_trials(campaign, spec.transcripts), Judge.parse(version.settings)
     keys = dict(Trial.objects.filter(pk__in=drawn).values_list("id", "task__key"))
     contents = dict(campaign.tasks.filter(key__in=set(keys.values())).values_list("key", "content"))
     with_reference = [id for id in drawn if Task.model_validate(contents[keys[id]]).reference]
+    probed = [
+        Grading(campaign, judge, with_reference if probe == "position" else drawn, probe) for probe in PROBES
+    ]
+    return [Grading(campaign, judge, drawn, "placebo"), *(one for one in probed if one.trial_ids)]
+
+
+@transaction.atomic
+def start_audit(member: Membership, version: JudgeVersion, spec: AuditSpec) -> Study:
     study = Study.objects.create(
         team=member.team, created_by=member.user, kind=Study.Kind.AUDIT, judge=version
     )
-    add_campaign(member, study, campaign, judge, drawn, "placebo")
-    for probe in PROBES:
-        if trial_ids := with_reference if probe == "position" else drawn:
-            add_campaign(member, study, campaign, judge, trial_ids, probe)
+    start_gradings(member, study, plan_audit(version, spec), spec.max_cost)
     audit.record(member, "judge.audited", f"started a bias audit of the judge {version}", study=study.pk)
     return study
 

@@ -55,6 +55,7 @@ class AuditForm(SchemaForm):
     def __init__(self, data: QueryDict | None = None) -> None:
         super().__init__(AuditSpec, data)
         self.fields["campaign"] = _campaign_field()
+        self.order_fields(["campaign", "transcripts"])
 
 
 class JudgeChoices(Form):

@@ -15,7 +15,7 @@ from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import MAX_EXAMPLES, Judge
 from campaigns.harness.judges.prompt import Example, transcript_text
 from campaigns.judges.models import Study
-from campaigns.judges.studies import Paired, Reading, add_campaign, paired, readings, status_of
+from campaigns.judges.studies import Grading, Paired, Reading, paired, readings, start_gradings, status_of
 from campaigns.judges.transcripts import in_turn
 from evalhub.errors import Refusal
 from evalhub.teams import audit
@@ -62,8 +62,19 @@ class Contest(Paired):
     changes: list[Change]
 
 
-@transaction.atomic
-def start_improvement(member: Membership, version: JudgeVersion, labelled: Sequence[Labelled]) -> Study:
+@dataclass(frozen=True)
+class Draft:
+    """The next version, and how it will be set against the old one."""
+
+    version: JudgeVersion
+    judge: Judge
+    new_examples: int
+    labels: dict[str, bool]  # As a study keeps them.
+    is_simulated: bool
+    gradings: list[Grading]
+
+
+def plan_draft(version: JudgeVersion, labelled: Sequence[Labelled]) -> Draft:
     old = Judge.parse(version.settings)
     usable = {item.trial.transcript_id: item for item in labelled if item.trial.transcript_id}
     fresh = [item for item in usable.values() if item.trial.task.key not in old.example_tasks]
@@ -78,21 +89,36 @@ def start_improvement(member: Membership, version: JudgeVersion, labelled: Seque
         raise Refusal(
             "The labels are all of one task, so a draft could not be tested. Label other tasks too."
         )
+    by_campaign = defaultdict(list)
+    for item in others:
+        by_campaign[item.trial.campaign_id].append(item.trial.pk)
+    return Draft(
+        version,
+        draft,
+        new_examples=len(examples),
+        labels={str(item.trial.transcript_id): item.passed for item in others},
+        is_simulated=any(item.is_simulated for item in fresh),
+        gradings=[
+            Grading(campaign, judge, by_campaign[campaign.pk])
+            for campaign in Campaign.objects.filter(pk__in=by_campaign).order_by("id")
+            for judge in (old, draft)
+        ],
+    )
+
+
+@transaction.atomic
+def start_improvement(member: Membership, draft: Draft, max_cost: float | None) -> Study:
+    version = draft.version
     study = Study.objects.create(
         team=member.team,
         created_by=member.user,
         kind=Study.Kind.IMPROVEMENT,
         judge=version,
-        draft=draft.dump(),
-        is_simulated=any(item.is_simulated for item in fresh),
-        labels={str(item.trial.transcript_id): item.passed for item in others},
+        draft=draft.judge.dump(),
+        is_simulated=draft.is_simulated,
+        labels=draft.labels,
     )
-    by_campaign = defaultdict(list)
-    for item in others:
-        by_campaign[item.trial.campaign_id].append(item.trial.pk)
-    for campaign in Campaign.objects.filter(pk__in=by_campaign).order_by("id"):
-        for judge in (old, draft):
-            add_campaign(member, study, campaign, judge, by_campaign[campaign.pk])
+    start_gradings(member, study, draft.gradings, max_cost)
     audit.record(member, "judge.drafted", f"drafted the next version of the judge {version}", study=study.pk)
     return study
 

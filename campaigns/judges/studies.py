@@ -1,20 +1,27 @@
 """What a bias audit and an improvement share: grading chosen transcripts again, and pairing the verdicts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from django.db import transaction
+from pydantic import BaseModel, Field
 
+from campaigns.engine.forecast import judging_cost
+from campaigns.engine.lifecycle import cancel_campaign, lock, resume_campaign
 from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.regrade import read_regrade, regrade
+from campaigns.engine.start import refuse_unpriced
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
 from campaigns.harness.results import Outcome
 from campaigns.judges.models import Study
+from evalhub.errors import Conflict, Refusal
+from evalhub.schema import Schema
 from evalhub.stats.comparison import Verdict, difference, verdict
 from evalhub.stats.intervals import TAILS, Estimate, estimate
 from evalhub.teams.models import Membership
+from evalhub.wording import money
 
 CONCURRENCY = 4  # For each of a study's campaigns, which run side by side.
 
@@ -36,18 +43,85 @@ class Paired(BaseModel):
     verdict: Verdict
 
 
-def add_campaign(
-    member: Membership,
-    study: Study,
-    campaign: Campaign,
-    judge: Judge,
-    trial_ids: Collection[int],
-    probe: Probe | None = None,
+class Grading(NamedTuple):
+    """One of a study's campaigns, before it starts."""
+
+    campaign: Campaign
+    judge: Judge
+    trial_ids: Collection[int]
+    probe: Probe | None = None
+
+    def likely_cost(self) -> float | None:
+        return judging_cost([self.judge], Trial.objects.filter(pk__in=self.trial_ids), len(self.trial_ids))
+
+
+class Outlay(NamedTuple):
+    calls: int
+    cost: float | None  # None: unpriced.
+
+
+class StudySpec(Schema):
+    max_cost: float | None = Field(
+        None, gt=0, title="Spending cap, in US dollars", description="It pauses there. Empty: no cap."
+    )
+
+
+def outlay_of(gradings: Sequence[Grading]) -> Outlay:
+    costs = [grading.likely_cost() for grading in gradings]
+    calls = sum(len(grading.trial_ids) for grading in gradings)
+    return Outlay(calls, None if None in costs else sum(filter(None, costs)))
+
+
+def start_gradings(
+    member: Membership, study: Study, gradings: Sequence[Grading], max_cost: float | None
 ) -> None:
-    name = f"{judge.name[:80]} {str(judge.version)[:80]}: {probe or 'against the labels'}"
-    alone = {"checks": [], "gate": [], "keep_imported": False, "judges": [judge.dump()]}
-    spec = read_regrade(campaign, alone | {"name": name, "concurrency": CONCURRENCY, "probe": probe})
-    study.campaigns.add(regrade(member, campaign, spec, only=trial_ids))
+    """The cap is shared out by likely cost: a draft's longer prompt costs more than the old one."""
+    refuse_unpriced(max_cost, [grading.judge for grading in gradings])
+    shares = [(max_cost and grading.likely_cost()) or 1 for grading in gradings]
+    for (campaign, judge, trial_ids, probe), share in zip(gradings, shares, strict=True):
+        given = {"checks": [], "gate": [], "keep_imported": False, "judges": [judge.dump()]} | {
+            "name": f"{judge.name[:80]} {str(judge.version)[:80]}: {probe or 'against the labels'}",
+            "concurrency": CONCURRENCY,
+            "probe": probe,
+        }
+        spec = read_regrade(campaign, given)
+        spec.max_cost = max_cost and max_cost * share / sum(shares)
+        study.campaigns.add(regrade(member, campaign, spec, only=trial_ids))
+
+
+def cap_of(campaigns: Iterable[Campaign]) -> float | None:
+    """What the ended ones spent, and what the others may."""
+    caps = [campaign.spent if campaign.has_ended else campaign.max_cost for campaign in campaigns]
+    return None if None in caps else sum(filter(None, caps))
+
+
+def _lock_unfinished(study: Study) -> list[Campaign]:
+    campaigns = [lock(id)[0] for id in study.campaigns.order_by("id").values_list("id", flat=True)]
+    if not (unfinished := [campaign for campaign in campaigns if not campaign.has_ended]):
+        raise Conflict("It has ended already.")
+    return unfinished
+
+
+@transaction.atomic
+def resume_study(member: Membership, study: Study, max_cost: float | None) -> None:
+    """What is left of the cap is shared out by the likely cost of what each campaign has left to do."""
+    unfinished, spent = _lock_unfinished(study), sum(study.campaigns.values_list("spent", flat=True))
+    if max_cost and max_cost <= spent:
+        raise Refusal(f"It has spent {money(spent)} already. To go on, set a higher cap.")
+    is_known = all(campaign.spent for campaign in unfinished)
+    shares = [
+        (one.trials_total - one.trials_done) * (one.spent / one.trials_done if is_known else 1)
+        for one in unfinished
+    ]
+    for campaign, share in zip(unfinished, shares, strict=True):
+        cap = max_cost and campaign.spent + (max_cost - spent) * share / sum(shares)
+        resume_campaign(member, campaign.pk, max_cost=cap)
+
+
+@transaction.atomic
+def cancel_study(member: Membership, study: Study) -> None:
+    for campaign in _lock_unfinished(study):
+        cancel_campaign(member, campaign.pk)
 
 
 def readings(campaigns: Iterable[Campaign]) -> dict[int, Reading]:

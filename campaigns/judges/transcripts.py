@@ -15,7 +15,7 @@ from evalhub.errors import Refusal
 Item = TypeVar("Item")
 
 
-def _gradable() -> QuerySet[Trial]:
+def gradable_trials() -> QuerySet[Trial]:
     return Trial.objects.filter(state=Trial.State.DONE, transcript__isnull=False).exclude(
         outcome=Outcome.ERROR
     )
@@ -23,11 +23,11 @@ def _gradable() -> QuerySet[Trial]:
 
 def campaigns_with_transcripts() -> QuerySet[Campaign]:
     ended = Campaign.objects.filter(is_listed=True, ended_at__isnull=False).defer("spec")
-    return ended.filter(Exists(_gradable().filter(campaign=OuterRef("pk")))).order_by("-id")
+    return ended.filter(Exists(gradable_trials().filter(campaign=OuterRef("pk")))).order_by("-id")
 
 
 def _trials_of(campaign: Campaign) -> QuerySet[Trial]:
-    trials = _gradable().filter(campaign=campaign)
+    trials = gradable_trials().filter(campaign=campaign)
     if not trials.exists():
         raise Refusal(f"The campaign {campaign} has no transcript that a judge could grade.")
     return trials

@@ -10,6 +10,8 @@ urlpatterns = [
     path("judges/<int:judge_id>/audit/", views.audit, name="judge-audit"),
     path("judges/studies/<int:study_id>/", views.study_page, name="judge-study"),
     path("judges/studies/<int:study_id>/adopt/", views.adopt, name="judge-adopt"),
+    path("judges/studies/<int:study_id>/resume/", views.resume, name="judge-study-resume"),
+    path("judges/studies/<int:study_id>/cancel/", views.cancel, name="judge-study-cancel"),
     path("campaigns/<int:campaign_id>/regrade/", views.regrade_form, name="campaign-regrade"),
     path("api/v1/judges/", api.Judges.as_view()),
     path("api/v1/judges/try/", api.TryJudge.as_view()),

@@ -8,21 +8,26 @@ from django.views.decorators.http import require_POST
 
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import save_new_settings
+from campaigns.engine.forecast import judging_cost
 from campaigns.engine.models import Campaign
 from campaigns.engine.regrade import regrade
 from campaigns.harness.judges.judge import Judge
 from campaigns.judges.api import StudyState
-from campaigns.judges.bias import start_audit
+from campaigns.judges.bias import plan_audit, start_audit
 from campaigns.judges.forms import AuditForm, JudgeForm, RegradeForm, TryForm
 from campaigns.judges.improvement import adopt_draft, adopted_version, next_version
 from campaigns.judges.models import Study
 from campaigns.judges.starters import STARTERS
+from campaigns.judges.studies import Outlay, StudySpec, cancel_study, cap_of, outlay_of, resume_study
+from campaigns.judges.transcripts import gradable_trials
 from campaigns.judges.trying import try_judge
 from evalhub.errors import Refusal
 from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from evalhub.transcripts.messages import Message
+
+AT_THE_CAP = "The spending cap does not cover the rest. Raise it to go on."
 
 
 @requires(Ability.VIEW)
@@ -108,22 +113,30 @@ def _try_unsaved(request: TeamRequest, form: JudgeForm) -> HttpResponse:
 @require_POST
 def audit(request: TeamRequest, judge_id: int) -> HttpResponse:
     version, form = get_object_or_404(JudgeVersion, pk=judge_id), AuditForm(request.POST)
+    if request.htmx:
+        outlay = outlay_of(plan_audit(version, form.value)) if form.is_valid() else None
+        return render(request, "campaigns/judges/_outlay.html", {"outlay": outlay})
     if form.is_valid():
         with form.showing_refusals():
-            campaign = Campaign.objects.get(pk=form.value.campaign)
-            return redirect(start_audit(request.member, version, campaign, form.value.transcripts))
+            return redirect(start_audit(request.member, version, form.value))
     return _show_judge(request, version, form)
 
 
 @requires(Ability.VIEW)
 def study_page(request: TeamRequest, study_id: int) -> HttpResponse:
     study = get_object_or_404(Study.objects.select_related("judge", "created_by"), pk=study_id)
-    state = StudyState.of(study)
+    state, campaigns = StudyState.of(study), list(study.campaigns.defer("spec").order_by("id"))
+    paused = next((campaign for campaign in campaigns if campaign.pause_reason), None)
+    is_at_cap = paused and paused.max_cost and paused.spent >= paused.max_cost
     context = {
         "study": study,
         "state": state,
         "done": sum(campaign.trials_done for campaign in state.campaigns),
         "total": sum(campaign.trials_total for campaign in state.campaigns),
+        "spent": sum(campaign.spent for campaign in campaigns),
+        "cap": cap_of(campaigns),
+        # A campaign's own reason would name only its share of the cap.
+        "pause_reason": AT_THE_CAP if is_at_cap else paused and paused.pause_reason,
         "biases": [found.probe for found in state.probes or () if found.finding == "biased"],
         "tested": [found.probe for found in state.probes or () if found.finding == "not_found"],
         "adopted": study.draft and adopted_version(study),
@@ -138,9 +151,32 @@ def adopt(request: TeamRequest, study_id: int) -> HttpResponse:
 
 
 @requires(Ability.EDIT)
+@require_POST
+def resume(request: TeamRequest, study_id: int) -> HttpResponse:
+    study = get_object_or_404(Study, pk=study_id)
+    spec = StudySpec.parse({"max_cost": request.POST.get("max_cost") or None})
+    resume_study(request.member, study, spec.max_cost)
+    return redirect(study)
+
+
+@requires(Ability.EDIT)
+@require_POST
+def cancel(request: TeamRequest, study_id: int) -> HttpResponse:
+    study = get_object_or_404(Study, pk=study_id)
+    cancel_study(request.member, study)
+    return redirect(study)
+
+
+@requires(Ability.EDIT)
 def regrade_form(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
     form, refusal = RegradeForm(campaign, request.POST or None), ""
+    if request.htmx:
+        judges = list(map(Judge.parse, form.judges.values)) if form.judges.is_valid() else []
+        trials = gradable_trials().filter(campaign=campaign)
+        count = trials.count()
+        outlay = Outlay(count * len(judges), judging_cost(judges, trials, count)) if judges else None
+        return render(request, "campaigns/judges/_outlay.html", {"outlay": outlay})
     if request.method == "POST":
         try:
             return redirect(regrade(request.member, campaign, form.spec()))

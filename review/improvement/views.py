@@ -1,28 +1,41 @@
+from typing import Any
+
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
-from django.views.decorators.http import require_POST
+from django.shortcuts import get_object_or_404, redirect, render
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.agents.models import JudgeVersion
 from campaigns.judges.api import StudyState, show_study
+from campaigns.judges.improvement import start_improvement
+from campaigns.judges.studies import StudySpec, outlay_of
 from evalhub.api import TeamAPI
+from evalhub.errors import Refusal
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
-from review.improvement.drafting import improve_judge
+from review.improvement.drafting import draft_of
 
 
 @requires(Ability.EDIT)
-@require_POST
 def improve(request: TeamRequest, judge_id: int) -> HttpResponse:
-    return redirect(improve_judge(request.member, get_object_or_404(JudgeVersion, pk=judge_id)))
+    """A GET gives the judge's page its card: what a draft would take, or why there can be none."""
+    version = get_object_or_404(JudgeVersion, pk=judge_id)
+    if request.method == "POST":
+        spec = StudySpec.parse({"max_cost": request.POST.get("max_cost") or None})
+        return redirect(start_improvement(request.member, draft_of(version), spec.max_cost))
+    context: dict[str, Any] = {"version": version}
+    try:
+        draft = draft_of(version)
+        context |= {"draft": draft, "outlay": outlay_of(draft.gradings)}
+    except Refusal as refusal:
+        context["refusal"] = str(refusal)
+    return render(request, "campaigns/judges/_improve.html", context)
 
 
 class Improve(TeamAPI):
-    @extend_schema(request=None, responses={201: StudyState})
+    @extend_schema(request=StudySpec, responses={201: StudyState})
     def post(self, request: Request, judge_id: int) -> Response:
         """Draft the judge's next version, and run old and new on the labelled transcripts of other tasks."""
-        return Response(
-            show_study(improve_judge(self.member, get_object_or_404(JudgeVersion, pk=judge_id))), 201
-        )
+        version, spec = get_object_or_404(JudgeVersion, pk=judge_id), StudySpec.parse(request.data or {})
+        return Response(show_study(start_improvement(self.member, draft_of(version), spec.max_cost)), 201)

@@ -32,6 +32,7 @@ def labelled_judge(run, reviewer, with_examples):
 
 def test_a_draft_learns_from_some_tasks_and_is_tested_on_the_others(run, service, api, pages, join):
     judge = labelled_judge(run, join("reviewer"), lambda text: says("good answer" in text))
+    assert "<b>36 calls</b>" in pages.get(f"/judges/{judge}/improve/").text
     study = finished_study(api, api.post(f"judges/{judge}/improve/"))
     result, taught = study["comparison"], study["draft"]["example_tasks"]
     assert (len(taught), result["tasks"], result["verdict"]) == (6, 18, "better")
@@ -55,4 +56,5 @@ def test_a_draft_that_cannot_answer_does_worse(run, api, join):
 
 def test_without_disagreements_there_is_nothing_to_learn(service, api, pages):
     judge = api.post("judges/", judge_at(service)).json()["id"]
-    assert "nothing to learn from" in pages.post(f"/t/acme/judges/{judge}/improve/", follow=True).text
+    assert "nothing to learn from" in pages.get(f"/judges/{judge}/improve/").text
+    assert "nothing to learn from" in api.post(f"judges/{judge}/improve/").text
