@@ -8,3 +8,4 @@ class CampaignsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("campaigns.series.notices")  # Connects its receivers.
+        import_module("campaigns.diagnosis.model_types")

@@ -1,7 +1,7 @@
 """A campaign's settings: one schema for the YAML file, the API and the form."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -14,6 +14,7 @@ from campaigns.harness.checks.base import Check
 from campaigns.harness.checks.policy import OnlyAfterConsent, Rule
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
+from campaigns.harness.judges.typer import Typer
 from campaigns.harness.resampling import Resampling
 from campaigns.harness.sandbox.environments import AnyEnvironment, Declared
 from campaigns.harness.sandbox.faults import AnyFault
@@ -146,7 +147,16 @@ class RegradeSpec(Grading):
     golden_version: int | None = Field(None, ge=1, le=10**9)
     expected: dict[str, str] = Field({}, description="Corrected answers, by task id.")
     keep_imported: bool | None = Field(None, description="Whether an imported verdict still counts.")
-    probe: Probe | None = Field(None, description="Set by a bias audit.")
+    probe: Probe | Literal["failure_type"] | None = Field(
+        None, description="Set by a bias audit, or to have a model type failures."
+    )
+
+    @model_validator(mode="after")
+    def _judges_may_type_failures(self) -> Self:
+        if self.probe == "failure_type":
+            self.judges = [Typer.parse(judge.dump()) for judge in self.judges]
+        return self
+
     resampling: SkipJsonSchema[Resampling | None] = None  # Set by a consistency analysis.
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:

@@ -76,4 +76,5 @@ def load_tour(hub: Hub, agent_url: str) -> str:
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
         request_release(hub, start_second_version(hub, agent_url))
         review_in_part(hub, campaign["id"])
+        hub.post(f"campaigns/{campaign['id']}/health/", {})
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

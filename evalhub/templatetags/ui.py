@@ -1,12 +1,13 @@
 """Filters and tags that every template has."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import nh3
 from django import template
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
@@ -35,6 +36,12 @@ register.filter(text.shorten)
 @register.filter
 def markdown(source: str) -> SafeString:
     return mark_safe(nh3.clean(_markdown.render(source), url_schemes={"http", "https", "mailto"}))
+
+
+@register.filter
+def backticks(sentence: str) -> SafeString:
+    """What stands in backticks is set as code. All of it stays text."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
 
 
 @register.filter

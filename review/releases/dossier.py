@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from campaigns.diagnosis.health import health_of
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.gates import Bar, CostCap, NotWorse, Rule, exactly
 from campaigns.reports.comparison import compare_evidence
@@ -47,6 +48,12 @@ def compile_dossier(release: Release) -> Dossier:
     figures = Figures([task.tally for task in evidence.tasks.values()])
     shown = _figures(figures, policy)
     changes = cautions.changes_since(release, baseline)
+    health = health_of(evidence.campaigns[-1]) if evidence.campaigns else None
+    gamed = (
+        [f"{counted(health.gamed, 'task')} of the set can be passed without doing the work."]
+        if health and health.gamed
+        else []
+    )
     dossier = {
         "release": release.pk,
         "agent": release.agent_name,
@@ -71,7 +78,8 @@ def compile_dossier(release: Release) -> Dossier:
         "worst": _worst_failures(evidence),
         "not_tested": answers.not_tested(evidence, figures),
         "questions": answers.six_questions(evidence, figures, shown, policy),
-        "cautions": cautions.cautions(release, policy, campaigns, evidence),
+        "cautions": cautions.cautions(release, policy, campaigns, evidence) + gamed,
+        "health": health and health.model_dump(),
         "disputed": cautions.disputed(policy),
         "changes": changes,
         "campaigns": [campaign_line(campaign, policy) for campaign in campaigns],

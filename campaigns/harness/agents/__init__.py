@@ -7,6 +7,7 @@ from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.http import HttpAgent
 from campaigns.harness.agents.model import ModelAgent
 from campaigns.harness.agents.python import PythonAgent
+from campaigns.harness.agents.useless import UselessAgent
 from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.schema import Schema, one_of
 
@@ -17,5 +18,7 @@ KIND_TITLES = {
     "a2a": "A2A",
 }
 
-# No page can call a function, so that kind comes only from a campaign file.
-AnyAgent = Annotated[SerializeAsAny[Agent], one_of(AGENTS | {"python": PythonAgent}, "kind")]
+# No page can call a function, so that kind comes only from a campaign file. Health probes are useless.
+AnyAgent = Annotated[
+    SerializeAsAny[Agent], one_of(AGENTS | {"python": PythonAgent, "useless": UselessAgent}, "kind")
+]

@@ -60,14 +60,14 @@ def instructions(question: str, examples: Sequence[Example]) -> str:
             (f"its right verdict is {example.verdict}", example.reason or "No reason was given."),
         ]
     ]
-    shown = [f"Other conversations, as people graded them.\n{_fenced(parts)}"] if parts else []
+    shown = [f"Other conversations, as people graded them.\n{fenced(parts)}"] if parts else []
     return "\n\n".join([_ROLE, *shown, f"Question: {question}", _HOW_TO_ANSWER])
 
 
 def material(question: str, messages: Sequence[Message], expected: str | None, probe: Probe | None) -> str:
     said, reference = _parts(_probed(messages, probe)), [("expected answer", expected or "")]
     parts = said + reference if probe == "position" else reference + said
-    return f"The conversation to grade.\n{_fenced(parts)}\n\nQuestion: {question}\n{_HOW_TO_ANSWER}"
+    return f"The conversation to grade.\n{fenced(parts)}\n\nQuestion: {question}\n{_HOW_TO_ANSWER}"
 
 
 def transcript_text(messages: Sequence[Message]) -> str:
@@ -89,7 +89,7 @@ def _parts(messages: Sequence[Message]) -> list[tuple[str, str]]:
     return [(title, text) for title, text in parts if text]
 
 
-def _fenced(parts: list[tuple[str, str]]) -> str:
+def fenced(parts: list[tuple[str, str]]) -> str:
     # The mark is a digest of the text, so the text cannot hold it.
     mark = digest(parts)[:10]
     lines = [f"[{mark} {title}]\n{text}" for title, text in parts if text]

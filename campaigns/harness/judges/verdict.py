@@ -36,6 +36,12 @@ def read_verdict(reply: str, shown: str) -> tuple[bool, str] | None:
     return verdicts[-1], storable(reason.strip())
 
 
+def own_objects(reply: str, shown: str) -> list[dict[str, Any]]:
+    """The JSON objects in a reply, without those that it only quotes."""
+    text, quotable = reply[-LONGEST_READ:].rpartition("</think>")[2], _squeezed(shown)
+    return [found for found, start, end in _objects(text) if _squeezed(text[start:end]) not in quotable]
+
+
 def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
     """The outermost JSON objects, and where each starts and ends."""
     end = 0

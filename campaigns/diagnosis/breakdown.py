@@ -1,0 +1,205 @@
+"""A campaign's failures by type, and its forks by tool. Counted from stored rows, never from transcripts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from django.db.models import Case, Count, F, QuerySet, Value, When
+from django.db.models.functions import Coalesce
+from pydantic import BaseModel, Field
+
+from campaigns.diagnosis.models import Failure, FailureType, TaskDiagnosis
+from campaigns.diagnosis.reading import Stability, read_more, unread
+from campaigns.engine.models import Campaign
+from evalhub.stats.intervals import Estimate, estimate
+from evalhub.text import storable
+
+MOST_ROWS = 12
+MOST_VERSIONS = 5
+
+# Each type's title, and the kind of fix that it calls for.
+TYPES = {
+    "planning": ("Planning", "Spell out the procedure in the prompt, or add a guideline for the step."),
+    "tool_use": ("Tool use", "Sharpen the tool's description and schema, and have it check its arguments."),
+    "recovery": ("Recovery", "Make errors say what to do next, and tell the agent when to retry or stop."),
+    "fabrication": ("Fabrication", "Have it state only what a tool returned, and check claims in code."),
+    "policy": ("Policy", "Enforce the rule in the tool. A prompt alone will not hold it every time."),
+    "not_agent": ("Not the agent's fault", "Mend the task, the grader or the tool, and run it again."),
+    "other": ("Other", "Read these, or record the transcripts where there are none."),
+}
+SOURCES = {
+    "reviewer": "by a reviewer",
+    "rule": "by a rule",
+    "model": "model-labelled",
+    "guess": "a rule's guess",
+}
+KINDS = {
+    "missing": "call missing",
+    "extra": "extra call",
+    "arguments": "other arguments",
+    "refused": "call refused",
+    "order": "out of order",
+    "stuck": "stuck on errors",
+    "runs_on": "runs on",
+    "crash": "ends in an error",
+    "reply": "another answer",
+}
+
+
+class TypeCount(BaseModel):
+    type: FailureType
+    title: str
+    fix: str
+    failures: int
+    sources: dict[str, int]
+
+
+class Row(BaseModel):
+    name: str
+    failures: int
+    types: dict[str, int]
+    fix: str = Field(description="For its commonest type.")
+    campaign: int
+
+
+class Agreement(BaseModel):
+    """With reviewers, on the failures that both typed."""
+
+    failures: int
+    agreed: int
+    rate: Estimate | None
+
+
+class FailureTypes(BaseModel):
+    tasks_left: int = Field(description="Not read yet, so in no count. Each request reads more of them.")
+    failures: int
+    types: list[TypeCount]
+    by: dict[str, list[Row]] = Field(description="By tool, tag, version and sub_agent.")
+    models: list[str]
+    model_agreement: Agreement
+    rule_agreement: Agreement
+    simulated_labels: bool
+
+
+class DecidingTool(BaseModel):
+    tool: str = Field(description="Empty where no call decides.")
+    tasks: int
+    kinds: dict[str, int]
+
+
+def deciding_tools(campaign: Campaign) -> list[DecidingTool]:
+    """Each flaky task counts once, for the first finding of its fork."""
+    forks = TaskDiagnosis.objects.filter(task__campaign=campaign, task__stability=Stability.FLAKY).exclude(
+        kind=""
+    )
+    kinds = _grouped(forks.values_list("tool", "kind").annotate(Count("id")))
+    ranked = sorted(kinds, key=lambda tool: (not tool, -kinds[tool].total(), tool))
+    return [DecidingTool(tool=t, tasks=kinds[t].total(), kinds=dict(kinds[t].most_common())) for t in ranked]
+
+
+def typed(failures: QuerySet[Failure]) -> QuerySet[Any]:
+    """A reviewer's type wins, then a rule that is sure, then the model, then a rule's guess."""
+    source = Case(
+        When(recorded__reviewed__isnull=False, then=Value("reviewer")),
+        When(is_guess=False, then=Value("rule")),
+        When(model_type__isnull=False, then=Value("model")),
+        default=Value("guess"),
+    )
+    sure = Case(When(is_guess=False, then=F("rule_type")))
+    return failures.annotate(
+        type=Coalesce("recorded__reviewed__type", sure, "model_type", "rule_type"), source=source
+    )
+
+
+def chosen_failures(campaign: Campaign, query: Mapping[str, Any]) -> QuerySet[Any]:
+    failures = typed(campaign.failures.all())
+    for name in ("type", "source", "tool", "sub_agent"):
+        if query.get(name):
+            failures = failures.filter(**{name: storable(query[name])})
+    if query.get("tag"):
+        kinds = campaign.tasks.values_list("facets", flat=True).distinct()
+        tagged = [facets for facets in kinds if query["tag"] in facets.get("tag", ())]
+        failures = failures.filter(trial__task__facets__in=tagged)
+    return failures
+
+
+def failure_types(campaign: Campaign) -> FailureTypes:
+    left, failures = read_more(campaign), typed(campaign.failures.all())
+    sources = _grouped(failures.values_list("type", "source").annotate(Count("id")))
+    by_facets = failures.values_list("trial__task__facets", "type").annotate(Count("id"))
+    groups = {
+        "tool": failures.values_list("tool", "type").annotate(Count("id")),
+        "tag": [(tag, kind, n) for facets, kind, n in by_facets for tag in facets.get("tag", ())],
+        "sub_agent": failures.values_list("sub_agent", "type").annotate(Count("id")),
+    }
+    by = {name: _rows(_grouped(counts), campaign) for name, counts in groups.items()}
+    versions, left_elsewhere = _by_version(campaign, may_read=not left)
+    reviewed = failures.filter(recorded__reviewed__isnull=False)
+    return FailureTypes(
+        tasks_left=left or left_elsewhere,
+        failures=sum(counts.total() for counts in sources.values()),
+        types=[
+            TypeCount(
+                type=FailureType(kind),
+                title=TYPES[kind][0],
+                fix=TYPES[kind][1],
+                failures=n.total(),
+                sources=n,
+            )
+            for kind, n in sorted(sources.items(), key=lambda pair: (-pair[1].total(), pair[0]))
+        ],
+        by=by | {"version": versions},
+        models=sorted(
+            campaign.failures.exclude(model_name="").values_list("model_name", flat=True).distinct()
+        ),
+        model_agreement=_agreement(reviewed.filter(model_type__isnull=False), "model_type"),
+        rule_agreement=_agreement(reviewed, "rule_type"),
+        simulated_labels=reviewed.filter(recorded__reviewed__is_simulated=True).exists(),
+    )
+
+
+def _grouped(counts: Iterable[Any]) -> dict[str, Counter[str]]:
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, kind, count in counts:
+        groups[name][kind] += count
+    return groups
+
+
+def _row(name: str, counts: Counter[str], campaign: Campaign) -> Row:
+    fix = TYPES[max(TYPES, key=lambda kind: counts[kind])][1] if counts else ""
+    return Row(name=name, failures=counts.total(), types=dict(counts), fix=fix, campaign=campaign.pk)
+
+
+def _rows(groups: dict[str, Counter[str]], campaign: Campaign) -> list[Row]:
+    names = sorted(filter(None, groups), key=lambda name: (-groups[name].total(), name))
+    return [_row(name, groups[name], campaign) for name in names[:MOST_ROWS]]
+
+
+def _by_version(campaign: Campaign, may_read: bool) -> tuple[list[Row], int]:
+    """This campaign, and the newest of each other version in its series. One is shown once it is read."""
+    series = Campaign.objects.filter(
+        name=campaign.name, is_listed=True, is_in_history=True, status="finished"
+    )
+    newest = {(campaign.agent_name, campaign.agent_version): campaign}
+    for other in series.defer("spec").order_by("-id")[:200] if campaign.is_listed else ():
+        newest.setdefault((other.agent_name, other.agent_version), other)
+    rows, left = [], 0
+    for one in sorted(list(newest.values())[:MOST_VERSIONS], key=lambda one: one.pk):
+        if one != campaign and (waiting := read_more(one) if may_read and not left else unread(one).count()):
+            left += waiting
+            continue
+        counts = Counter(dict(typed(one.failures.all()).values_list("type").annotate(Count("id"))))
+        name = one.agent_version or one.agent_name or str(one)
+        rows.append(_row(f"{name} ({one.trials_done:,} trials)", counts, one))
+    return rows, left
+
+
+def _agreement(reviewed: QuerySet[Any], column: str) -> Agreement:
+    by_task = defaultdict(list)
+    for task, theirs, own in reviewed.values_list("trial__task_id", "recorded__reviewed__type", column):
+        by_task[task].append(theirs == own)
+    return Agreement(
+        failures=sum(map(len, by_task.values())),
+        agreed=sum(map(sum, by_task.values())),
+        rate=estimate([sum(hits) / len(hits) for hits in by_task.values()]),
+    )
