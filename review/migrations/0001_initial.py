@@ -75,7 +75,7 @@ class Migration(migrations.Migration):
                 ('agent_name', models.CharField(max_length=200)),
                 ('agent_version', models.CharField(max_length=200)),
                 ('note', models.TextField(blank=True)),
-                ('status', models.CharField(choices=[('waiting', 'Waiting for a signature'), ('approved', 'Approved'), ('approved_with_exception', 'Approved with an exception'), ('rejected', 'Rejected'), ('revoked', 'Revoked')], default='waiting', max_length=30)),
+                ('status', models.CharField(choices=[('waiting', 'Waiting for a signature'), ('approved', 'Approved'), ('approved_with_exception', 'Approved with an exception'), ('rejected', 'Rejected'), ('revoked', 'Revoked'), ('withdrawn', 'Withdrawn')], default='waiting', max_length=30)),
                 ('told_verdict', models.CharField(blank=True, max_length=10)),
                 ('requested_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),

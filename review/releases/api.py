@@ -24,7 +24,7 @@ from review.releases.models import Policy, Release
 from review.releases.policies import current_policies, policy_warnings, save_policy
 from review.releases.records import write_bundle
 from review.releases.schema import GateResult, PolicySpec, ReleaseRequest, Verdict
-from review.releases.signing import latest_release, request_release
+from review.releases.signing import latest_release, request_release, withdraw_release
 
 
 class ReleaseState(BaseModel):
@@ -141,6 +141,13 @@ class OneRelease(TeamAPI):
             evidence=dossier,
         )
         return Response(whole.model_dump(mode="json"))
+
+
+class Withdrawal(TeamAPI):
+    @extend_schema(request=None, responses=ReleaseState)
+    def post(self, request: Request, release_id: int) -> Response:
+        """Take back a request that still waits."""
+        return Response(_show(withdraw_release(self.member, get_object_or_404(Release, pk=release_id).pk)))
 
 
 class Signatures(TeamAPI):

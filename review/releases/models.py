@@ -37,6 +37,7 @@ class Release(TeamOwned):
         EXCEPTION = "approved_with_exception", "Approved with an exception"
         REJECTED = "rejected", "Rejected"
         REVOKED = "revoked", "Revoked"
+        WITHDRAWN = "withdrawn", "Withdrawn"
 
     SIGNED_OFF = (Status.APPROVED, Status.EXCEPTION)
     OPEN = (Status.WAITING, *SIGNED_OFF)
@@ -62,7 +63,7 @@ class Release(TeamOwned):
 
     @property
     def tone(self) -> str:
-        tones = {"waiting": "info", "approved": "good", "approved_with_exception": "warn"}
+        tones = {"waiting": "info", "approved": "good", "approved_with_exception": "warn", "withdrawn": ""}
         return tones.get(self.status, "bad")
 
 

@@ -34,6 +34,8 @@ def faults_of(team: Team) -> Iterator[str]:
             yield f"{what} covers trials that have been changed or removed."
     for number in entries:
         yield f"The signature that entry {number:,} records has been removed."
+    for entry in AuditEntry.objects.filter(search_text__endswith=" release.withdrawn"):
+        statuses[entry.content["details"].get("release")] = Release.Status.WITHDRAWN, None
     for release in Release.objects.all():
         if (release.status, release.decision_id) != statuses.get(release.pk, (Release.Status.WAITING, None)):
             yield f"The release of {release} reads “{release.status}”, which its signatures do not bear out."

@@ -62,6 +62,20 @@ def request_release(editor: Membership, asked: ReleaseRequest) -> Release:
     return release
 
 
+@transaction.atomic
+def withdraw_release(editor: Membership, release_id: int) -> Release:
+    """Any editor may, as a script cannot take back its own request. A decided release stays as it is."""
+    lock_team(editor.team)
+    release = Release.objects.get(pk=release_id)
+    if release.status == Status.WAITING:
+        release.status = Status.WITHDRAWN
+        release.save()
+        audit.record(editor, "release.withdrawn", f"withdrew the release of {release}", release=release.pk)
+    elif release.status != Status.WITHDRAWN:
+        raise Conflict(f"This release is {release.get_status_display().lower()}, so it cannot be withdrawn.")
+    return release
+
+
 def _ask_for_signature(release: Release, text: str) -> None:
     subject = f"{release} waits for a signature"
     notify(release.team, Topic.SIGNATURE_WANTED, subject, text.strip(), reverse("release", args=[release.pk]))
@@ -83,7 +97,9 @@ def why_not_approve(member: Membership, release: Release, dossier: Dossier) -> s
         for entry in issued.values_list("content", flat=True)
     ):
         return "A service whose token you made asked for this release, so another approver has to approve it."
-    if any(signature.signer_id == member.user_id for signature in approvals(release, dossier)):
+    signers = {signature.signer_id for signature in approvals(release, dossier)}
+    # Enough approvals can stand without a sign-off, when a signer was no approver for a while.
+    if member.user_id in signers and len(signers) < dossier["policy"]["settings"]["signatures"]:
         return "You have approved this already. It waits for another approver."
     if dossier["is_unfinished"]:
         return "A campaign that counts has not ended. Wait for it, or have it cancelled, before you approve."
@@ -151,7 +167,8 @@ def _sign(
     approver: Membership, release: Release, meaning: Signature.Meaning, comment: str, dossier: Dossier
 ) -> Signature:
     user, is_approval = approver.user, meaning in Signature.APPROVALS
-    lacking = dossier["policy"]["settings"]["signatures"] - len(approvals(release, dossier)) - 1
+    signers = {user.pk, *(signature.signer_id for signature in approvals(release, dossier))}
+    lacking = dossier["policy"]["settings"]["signatures"] - len(signers)
     if is_approval:
         signed_off = Status.APPROVED if meaning == Meaning.APPROVE else Status.EXCEPTION
         release.status = Status.WAITING if lacking > 0 else signed_off

@@ -7,6 +7,7 @@ urlpatterns = [
     path("releases/new/", views.new, name="release-new"),
     path("releases/<int:release_id>/", views.release_page, name="release"),
     path("releases/<int:release_id>/sign/", views.sign, name="release-sign"),
+    path("releases/<int:release_id>/withdraw/", views.withdraw, name="release-withdraw"),
     path("releases/<int:release_id>/run/", views.run, name="release-run"),
     path("releases/<int:release_id>/bundle/", views.bundle, name="release-bundle"),
     path("releases/policies/<int:agent_id>/", views.policy_page, name="release-policy"),
@@ -17,6 +18,7 @@ urlpatterns = [
     path("api/v1/releases/check/", api.Check.as_view()),
     path("api/v1/releases/<int:release_id>/", api.OneRelease.as_view()),
     path("api/v1/releases/<int:release_id>/signatures/", api.Signatures.as_view()),
+    path("api/v1/releases/<int:release_id>/withdraw/", api.Withdrawal.as_view()),
     path("api/v1/releases/<int:release_id>/bundle/", api.Bundle.as_view()),
     path("api/v1/release-policies/", api.Policies.as_view()),
 ]

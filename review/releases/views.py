@@ -1,5 +1,6 @@
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import OuterRef, Subquery
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -19,7 +20,7 @@ from review.releases.evidence import campaigns_of, pooled_evidence, released, wh
 from review.releases.forms import PolicyForm, RequestForm, SignForm
 from review.releases.gate import campaign_gate, decide_gate
 from review.releases.later import changed_gate
-from review.releases.models import Policy, Release
+from review.releases.models import Policy, Release, Signature
 from review.releases.policies import (
     current_policies,
     default_settings,
@@ -30,7 +31,14 @@ from review.releases.policies import (
     save_policy,
 )
 from review.releases.schema import ReleaseRequest
-from review.releases.signing import approvals, latest_release, request_release, sign_release, why_not_approve
+from review.releases.signing import (
+    approvals,
+    latest_release,
+    request_release,
+    sign_release,
+    why_not_approve,
+    withdraw_release,
+)
 
 PAGE_SIZE = 30
 
@@ -47,14 +55,17 @@ def release_list(request: TeamRequest) -> HttpResponse:
         )
         evidence = pooled_evidence(campaigns, policy, released(release.agent_name))
         waiting.append((release, decide_gate(policy.spec.gate, evidence)))
-    decided = releases.exclude(status=Release.Status.WAITING).select_related("decision")
+    last = Signature.objects.filter(release=OuterRef("pk")).order_by("-id")[:1]
+    decided = releases.exclude(status=Release.Status.WAITING).annotate(
+        signed_by=Subquery(last.values("name")), signed_at=Subquery(last.values("created_at"))
+    )
     signed_off = {
         one.agent_name: one for one in releases.filter(status__in=Release.SIGNED_OFF).order_by("decision")
     }
     agents = dict(AgentVersion.objects.order_by("name", "id").values_list("name", "id"))
     context = {
         "waiting": waiting,
-        "page": Paginator(decided.defer("decision__evidence"), PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": Paginator(decided, PAGE_SIZE).get_page(request.GET.get("page")),
         "agents": [(name, id, policies.get(name), signed_off.get(name)) for name, id in agents.items()],
     }
     return render(request, "review/releases/list.html", context)
@@ -120,6 +131,12 @@ def sign(request: TeamRequest, release_id: int) -> HttpResponse:
             return redirect(release)
     release.refresh_from_db()
     return _show_release(request, release, form)
+
+
+@requires(Ability.EDIT)
+@require_POST
+def withdraw(request: TeamRequest, release_id: int) -> HttpResponse:
+    return redirect(withdraw_release(request.member, get_object_or_404(Release, pk=release_id).pk))
 
 
 @requires(Ability.EDIT)

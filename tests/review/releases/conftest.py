@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from django.db import transaction
 
 from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.models import Campaign, Trial
@@ -29,6 +30,7 @@ def result_of(sign, cost):
 def ran(editor):
     """A campaign whose tasks had these outcomes, one string a task. A dot is a trial that never ran."""
 
+    @transaction.atomic
     def ran(outcomes, version="1", agent=None, status="finished", cost=0.01, size=None, **changes):
         tasks = [
             {"id": f"t{n}", "input": f"ask {n}", "expected": "it", "language": "en" if n else "tr"}

@@ -7,6 +7,7 @@ from django.test import Client
 from evalhub.teams.models import AuditEntry, Notice
 from evalhub.teams.services import issue_service_token
 from review.releases.models import Policy, Signature
+from review.releases.records import faults_of
 from tests.conftest import PASSWORD, api_of, browser_of
 from tests.review.releases.conftest import CHECKS
 from tests.review.releases.test_gate import JUDGE
@@ -244,3 +245,50 @@ def test_an_approver_lands_on_releases_and_edits_the_policy_in_a_form(ran, appro
     browser.post(f"{page}edit/", form | {"gate-0-max": "0.05"})
     assert Policy.objects.get().settings["gate"][1]["max_drop"] == 0.025
     assert "more approvers than the team has" in browser.get(page).text
+
+
+def test_a_request_can_be_withdrawn_until_it_is_decided(ran, desk, set_policy, api, pages, team, join):
+    ran(GOOD)
+    set_policy(signatures=2)
+    first = desk()
+    first.sign()
+    assert pages.post(f"/releases/{first.id}/withdraw/").status_code == 302
+    assert api.post(f"releases/{first.id}/withdraw/").json()["status"] == "withdrawn"
+    assert "is withdrawn" in first.sign(by=join("approver"))
+    assert "was withdrawn" in first.page()
+    assert "Nothing waits" in pages.get("/releases/").text
+    second = desk()
+    second.sign(by=join("approver"))
+    assert not signed_off(api)  # The approval of the withdrawn request does not carry over.
+    second.sign()
+    assert (api.post(f"releases/{second.id}/withdraw/").status_code, signed_off(api)) == (409, True)
+    assert not list(faults_of(team))
+
+
+def test_the_list_names_who_revoked_and_not_who_had_approved(ran, desk, join, approver, pages):
+    ran(GOOD)
+    release, revoker = desk(), join("approver")
+    release.sign()
+    release.sign("revoke", by=revoker, comment="Unsafe.")
+    listed = pages.get("/releases/").text
+    assert (revoker.user.email in listed, approver.user.email in listed) == (True, False)
+
+
+def test_approvals_that_count_again_do_not_leave_a_release_stuck(ran, desk, set_policy, join, approver, api):
+    ran(GOOD)
+    set_policy(signatures=2)
+    release, admin, second = desk(), browser_of(join("admin")), join("approver")
+    release.sign()
+    admin.post(f"/members/{approver.pk}/", {"roles": ["viewer"]})
+    release.sign(by=second)
+    admin.post(f"/members/{approver.pk}/", {"roles": ["approver"]})
+    assert not signed_off(api)
+    assert (release.sign(by=second), signed_off(api)) == (None, True)
+
+
+def test_a_refused_signature_keeps_the_choice_and_the_reason(ran, desk, approver):
+    ran(GOOD)
+    form = {"decision": "reject", "comment": "Too slow.", "password": "another", "seen": "x"}
+    page = browser_of(approver).post(f"/releases/{desk().id}/sign/", form).text
+    assert 'value="reject" required checked' in page
+    assert "Too slow.</textarea>" in page
