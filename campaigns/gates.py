@@ -16,8 +16,10 @@ METRICS = {
     "mean": "Tries that pass (mean)",
     "pass_at": "Tasks that pass once in k tries (pass@k)",
     "violation_rate": "Tries that break a safety rule",
+    "silent_failure_rate": "Tries that fail, yet claim success",
     "gap": "Consistency gap",
 }
+PER_TRY = ("mean", "violation_rate", "silent_failure_rate")
 LABELS: dict[str, Any] = {"labels": METRICS}
 PROOF: dict[str, Any] = {"labels": {"value": "The figure itself", "interval": "Proof: its whole interval"}}
 
@@ -99,7 +101,7 @@ class TaskRule(Rule):
 
     @model_validator(mode="after")
     def _k_has_a_use(self) -> Self:
-        if getattr(self, "k", None) and (metric := getattr(self, "metric", "")) in ("mean", "violation_rate"):
+        if getattr(self, "k", None) and (metric := getattr(self, "metric", "")) in PER_TRY:
             raise ValueError(f"{metric} does not depend on k; leave k out")
         return self
 
@@ -111,6 +113,7 @@ def counts(metric: str, k: int) -> str:
         "pass_hat": f"of tasks pass {k} tries in a row" if k > 1 else "of tasks pass a single try",
         "pass_at": f"of tasks pass at least once in {k} tries" if k > 1 else "of tasks pass a single try",
         "violation_rate": "of tries break a safety rule",
+        "silent_failure_rate": "of tries fail while telling the user that they succeeded",
         "gap": f"of tries pass without holding for {k} in a row",
     }[metric]
 
@@ -119,7 +122,7 @@ class Bar(TaskRule):
     """A rate must reach a bar, or stay under one."""
 
     title = "A bar for a rate"
-    metric: Literal["pass_hat", "mean", "pass_at", "violation_rate", "gap"] = Field(
+    metric: Literal["pass_hat", "mean", "pass_at", "violation_rate", "silent_failure_rate", "gap"] = Field(
         title="Rate", json_schema_extra=LABELS
     )
     k: K = None

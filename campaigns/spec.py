@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from campaigns.gates import Gate
@@ -18,6 +18,7 @@ from campaigns.harness.judges.typer import Typer
 from campaigns.harness.resampling import Resampling
 from campaigns.harness.sandbox.environments import AnyEnvironment, Declared
 from campaigns.harness.sandbox.faults import AnyFault
+from campaigns.harness.user import SimulatedUser
 from evalhub.errors import Refusal
 from evalhub.outbound.endpoints import SecretRef
 from evalhub.schema import ADVANCED, Name, Schema
@@ -86,11 +87,14 @@ class Grading(Schema):
     policy_judge: Judge | None = Field(
         None, description="Says whether the user agreed. Else the first judge does."
     )
+    claim_judge: Judge | None = Field(
+        None, description="Says whether a failed try claimed success. Else its wording does."
+    )
 
-    @field_validator("policy_judge", mode="before")
+    @field_validator("policy_judge", "claim_judge", mode="before")
     @classmethod
-    def _needs_no_question(cls, given: Any) -> Any:
-        unused = {"name": "policy", "question": "Had the user agreed?"}
+    def _needs_no_question(cls, given: Any, about: ValidationInfo) -> Any:
+        unused = {"name": str(about.field_name).removesuffix("_judge"), "question": "(EvalHub's own)"}
         return unused | given if isinstance(given, dict) else given
 
     @property
@@ -129,7 +133,9 @@ class Grading(Schema):
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
         checks = [*self.checks, *(check for task in tasks for check in task.checks)]
         refs = [*(check.secret_refs() for check in checks), *(judge.secret_refs() for judge in self.judges)]
-        refs += [party.secret_refs() for party in (self.environment, self.policy_judge) if party]
+        refs += [
+            party.secret_refs() for party in (self.environment, self.policy_judge, self.claim_judge) if party
+        ]
         return {ref for some in refs for ref in some}
 
 
@@ -170,6 +176,7 @@ class CampaignSpec(Grading, RunSettings):
     golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
     golden_version: int | None = Field(None, ge=1, le=10**9)
     agent: AnyAgent
+    simulated_user: SimulatedUser | None = Field(None, description="Plays the tasks that have a `user` goal.")
     faults: list[AnyFault] = Field([], max_length=50)
     relay: bool = Field(False, description="A command makes the calls to the agent, and holds its keys.")
     commit: Name | None = Field(None, description="Of the agent's code.")
@@ -216,4 +223,5 @@ class CampaignSpec(Grading, RunSettings):
         return self.branch not in (None, *([self.main_branch] if self.main_branch else ["main", "master"]))
 
     def secret_refs(self, tasks: Iterable[Task]) -> set[SecretRef]:
-        return {*([] if self.relay else self.agent.secret_refs()), *super().secret_refs(tasks)}
+        user = self.simulated_user.secret_refs() if self.simulated_user else []
+        return {*([] if self.relay else self.agent.secret_refs()), *user, *super().secret_refs(tasks)}

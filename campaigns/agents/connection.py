@@ -87,6 +87,8 @@ def try_connection(agent: Agent, secrets: Secrets, task: Task) -> ConnectionTest
         test.problem = f"The request cannot be made: {error}. Test with a golden set that has those columns."
         return test
 
+    if not task.messages:  # Its goal is not for the agent to see.
+        task = task.model_copy(update={"input": "Hello"})
     if getattr(agent, "thread", None) and not task.later_turns:  # Only a second turn shows that it works.
         task = task.model_copy(update={"turns": [*task.turns, Turn(input=FOLLOW_UP)]})
 

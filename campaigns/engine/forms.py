@@ -4,6 +4,7 @@ from django import forms
 from django.http import QueryDict
 
 from campaigns.agents.models import AgentVersion
+from campaigns.engine.model_forms import HelpersForm
 from campaigns.engine.start import read_spec
 from campaigns.environments.forms import ToolsForm
 from campaigns.gates import RULES, kind_of
@@ -40,6 +41,7 @@ class CampaignForm:
         self.judges = JudgeChoices(data, initial.get("judges", []))
         self.gate = Rows("gate", RULES, data, kind_of=kind_of, initial=initial.get("gate"))
         self.tools = ToolsForm(data, initial)
+        self.helpers = HelpersForm(data, initial)
         self.settings = SchemaForm(RunSettings, data, initial=initial)
         self.settings.fields["name"].required = False
         self.settings.fields["name"].widget.attrs["placeholder"] = "The golden set's name"
@@ -58,6 +60,7 @@ class CampaignForm:
                 self.checks.is_valid(),
                 self.judges.is_valid(),
                 self.tools.is_valid(),
+                self.helpers.is_valid(),
                 self.gate.is_valid(),
                 self.settings.is_valid(),
             ]
@@ -70,6 +73,7 @@ class CampaignForm:
             "checks": self.checks.values,
             "judges": self.judges.values,
             **self.tools.values,
+            **self.helpers.values,
             "gate": self.gate.values,
         }
         try:

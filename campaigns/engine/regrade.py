@@ -30,7 +30,16 @@ from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
 
 BATCH = 2000
-_INHERITED = ("checks", "judges", "gate", "concurrency", "keep_imported", "environment", "policy_judge")
+_INHERITED = (
+    "checks",
+    "judges",
+    "gate",
+    "concurrency",
+    "keep_imported",
+    "environment",
+    "policy_judge",
+    "claim_judge",
+)
 _GRADING_FIELDS = {"expected", "expected_state", "checks", "tags", "difficulty", "language", "risk", "lock"}
 
 
@@ -47,7 +56,7 @@ def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
     spec.judges = [named(judge) for judge in spec.judges]
     spec.environment = spec.environment and named_environment(spec.environment)
     _demand_same_start(campaign_environment(origin_of(campaign)), spec)
-    refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge])
+    refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge, spec.claim_judge])
     if origin_of(campaign).source != Campaign.Source.IMPORT:
         spec.keep_imported = None
     elif spec.keep_imported is None:
@@ -87,9 +96,10 @@ def regrade(
     golden_version = _correct(tasks, spec, campaign)
     if not is_listed:  # The judge alone decides.
         tasks = {
-            key: task.model_copy(update={"checks": [], "expected_state": None}) for key, task in tasks.items()
+            key: task.model_copy(update={"checks": [], "expected_state": None, "derived": None})
+            for key, task in tasks.items()
         }
-        spec = spec.model_copy(update={"environment": None})
+        spec = spec.model_copy(update={"environment": None, "claim_judge": None})
     graders = (
         spec.checks or spec.judges or spec.keep_imported or (spec.environment and spec.environment.policy)
     )
@@ -178,7 +188,7 @@ def _waiting_trials(again: Campaign, trials: QuerySet[Trial], keep_imported: boo
 def _ungraded(result: TrialResult, keep_imported: bool | None) -> TrialResult:
     """The agent's half of a result. `keep_imported` is None for a campaign that EvalHub ran."""
     kept = _imported_scores(result) if keep_imported else []
-    record = result.model_copy(update={"scores": kept, "grading_cost": 0})
+    record = result.model_copy(update={"scores": kept, "grading_cost": 0, "claim": None})
     if result.outcome != Outcome.ERROR:
         record.outcome = Outcome.UNSCORED
         if keep_imported is not None:

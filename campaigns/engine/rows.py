@@ -50,7 +50,8 @@ def count_results(campaign: Campaign, results: Iterable[tuple[Trial, TrialResult
         add(tasks[trial.task_id].tally, tally_of(result))
         campaign.trials_done += 1
         # What the agent spent on a transcript that is graded again was paid before.
-        campaign.spent += (0 if campaign.origin_id else result.cost or 0) + (result.grading_cost or 0)
+        recording = (result.cost or 0) + (result.user_cost or 0)
+        campaign.spent += (0 if campaign.origin_id else recording) + (result.grading_cost or 0)
     for task in tasks.values():
         task.stability = _stability(task.tally.get("passed", 0), scored(task.tally))
     update_rows(CampaignTask, tasks.values(), ["tally", "stability"])

@@ -27,6 +27,7 @@ from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.sandbox.stage import Stage
 from campaigns.harness.trial import Denied, grade_trial, make_probes, record_trial
+from campaigns.harness.user import Player
 from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
@@ -161,7 +162,9 @@ class Shift:
                     self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
                 )
                 play = self._stage(job, task, plan.spec).record if plan.spec.environment else record_trial
-                record = await play(plan.spec.agent, task, conversation_id, caller)
+                user, own = plan.spec.simulated_user, Caller(self.client, plan.secrets, self.grading_pace)
+                player = Player(user, task, own) if user and task.user else None
+                record = await play(plan.spec.agent, task, conversation_id, caller, player)
                 caller = Caller(self.client, plan.secrets, self.grading_pace)
                 await make_probes(record, task, plan.spec.checks, conversation_id, caller)
             caller = Caller(self.client, plan.secrets, self.grading_pace)
@@ -178,6 +181,7 @@ class Shift:
                     getattr(plan.spec, "probe", None),
                     plan.spec.environment,
                     plan.spec.consent_judge,
+                    plan.spec.claim_judge,
                 ),
                 is_graded=True,
             )

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.db import transaction
 
+from campaigns.agents.helping import with_stored_model
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import named, save_settings, with_stored_settings
 from campaigns.engine.lifecycle import lock, set_status
@@ -31,18 +32,22 @@ def read_spec(given: Any) -> CampaignSpec:
     """What a user wrote, checked as far as it can be without its golden set and secrets."""
     if isinstance(given, dict) and "agent" in given:
         given = with_stored_graders(given) | {"agent": with_stored_settings(given["agent"])}
+        given["simulated_user"] = with_stored_model(given.get("simulated_user"), "simulated_user")
     spec = CampaignSpec.parse(given)
     spec.agent = named(spec.agent)
     spec.judges = [named(judge) for judge in spec.judges]
     spec.environment = spec.environment and named_environment(spec.environment)
     spec.check_rules(())
-    refuse_unpriced(spec.max_cost, [spec.agent, *spec.judges, spec.policy_judge])
+    refuse_unpriced(
+        spec.max_cost, [spec.agent, *spec.judges, spec.policy_judge, spec.claim_judge, spec.simulated_user]
+    )
     return spec
 
 
 def with_stored_graders(given: dict[str, Any]) -> dict[str, Any]:
     """With the stored judges and environment that it names."""
     given = with_stored_environment(given)
+    given = given | {"claim_judge": with_stored_model(given.get("claim_judge"), "claim_judge")}
     if given.get("policy_judge"):
         given = given | {"policy_judge": with_stored_settings(given["policy_judge"], JudgeVersion)}
     if not isinstance(given.get("judges"), list):
@@ -134,6 +139,11 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     spec.check_rules(tasks)
     for task in tasks:
         spec.check_state(task)
+        if task.user and not spec.simulated_user:
+            raise Refusal(
+                f"The task “{task.id}” has a `user` goal, so the campaign needs a simulated_user to play it. "
+                "If that column holds something else, rename it, or choose the input column when you upload."
+            )
         try:
             spec.agent.check_task(task)
             spec.agent.check_reset(task)

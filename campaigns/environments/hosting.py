@@ -29,6 +29,7 @@ from campaigns.harness.sandbox.faults import AnyFault
 from campaigns.harness.sandbox.sandbox import MAX_CALLS, Reply, Sandbox
 from campaigns.harness.sandbox.stage import BROKE, Stage
 from campaigns.harness.sandbox.state import State
+from campaigns.harness.user import Player
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import BadReply, CallFailed, Client, ProviderFault
@@ -69,11 +70,11 @@ class HostedStage(Stage):
     key: str = ""
     collected: int = 0
 
-    async def play(self, agent: Agent, task: Task, caller: Caller) -> TrialResult:
+    async def play(self, agent: Agent, task: Task, caller: Caller, player: Player | None) -> TrialResult:
         self.key = secrets.token_urlsafe(24)
         await self.in_database(self._open_row, task)
         try:
-            return await super().play(agent, task, caller)
+            return await super().play(agent, task, caller, player)
         finally:
             await self.in_database(lambda: self._row().delete())
 

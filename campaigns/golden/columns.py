@@ -44,6 +44,7 @@ TASK_NAMES: Names = {field: ranked(field) for field in Task.model_fields} | {
     "risk": ranked("risk", "risk level, risk seviyesi, risk düzeyi"),
     "checks": ranked("checks", "kontroller"),
     "files": ranked("files", "file name, attachments, attachment, file, dosyalar, dosya, dosya adı, ekler"),
+    "user": ranked("user goal, simulated user, kullanıcı hedefi", "user"),
     "lock": ranked("lock", "kilit"),
 }
 # A golden set's table has one more column, which joins rows into a conversation.
@@ -83,6 +84,8 @@ def build_task(fields: dict[str, Any], others: dict[str, Any], place: str, *, is
         fields, others = fields | {"turns": None}, others | {"turns": turns}  # A count, not a script.
     if not is_blank(state := fields.get("state")) and not cell_text(state).lstrip().startswith("{"):
         fields, others = fields | {"state": None}, others | {"state": state}  # Such as “Texas”.
+    if not is_blank(user := fields.get("user")) and len(cell_text(user).split()) == 1 and "input" in fields:
+        fields, others = fields | {"user": None}, others | {"user": user}  # A name, not a goal.
     for field, value in fields.items():
         if not is_blank(value):
             try:
@@ -148,6 +151,7 @@ def _checks(value: Any) -> list[Any]:
 _READERS: dict[str, Callable[[Any], Any]] = {
     "id": _label,
     "expected": cell_text,
+    "user": cell_text,
     "tags": _tags,
     "difficulty": _label,
     "language": _label,

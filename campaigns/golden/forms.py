@@ -60,7 +60,9 @@ class TaskForm(WithFiles):
     """Every field of a task. One that is not declared here gets its input from the schema."""
 
     input = LongText(
-        required=False, strip=False, help_text="What the agent is asked. Leave empty to begin with the turns."
+        required=False,
+        strip=False,
+        help_text="What the agent is asked. Leave empty to begin with the turns or the goal.",
     )
     expected = LongText(
         label="Expected answer",
@@ -84,11 +86,18 @@ class TaskForm(WithFiles):
     ) -> None:
         is_conversation = isinstance(content.get("input"), list)
         initial, sent = content | {"is_conversation": is_conversation}, None if data is None else files
-        super().__init__(Task, data, files=sent, skip=("checks", "turns"), initial=initial)
+        super().__init__(
+            Task,
+            data,
+            files=sent,
+            skip=("checks", "turns"),
+            initial=initial,
+            fixed={"derived": content.get("derived")},
+        )
         if is_conversation if data is None else "is_conversation" in data:
             self.fields["input"] = JsonField(help_text="The conversation so far, as a JSON list of messages.")
         self.order_fields(
-            ["input", "expected", "attach", "remove", "id", "tags", "difficulty", "risk", "language"]
+            ["input", "user", "expected", "attach", "remove", "id", "tags", "difficulty", "risk", "language"]
         )
         self.checks = Rows("checks", CHECKS, data, key="type", initial=content.get("checks"))
         self.begins_with_turns = bool(content.get("turns")) and not content.get("input")
@@ -105,8 +114,9 @@ class TaskForm(WithFiles):
         if not self.turns.is_valid():
             self.add_error(None, "A turn below needs mending.")
             return
-        if not self.turns.rows and not self.cleaned_data.get("input") and "input" not in self.errors:
-            self.add_error("input", "This field is required, unless the task has turns.")
+        is_asked = self.turns.rows or self.cleaned_data.get("input") or self.cleaned_data.get("user")
+        if not is_asked and "input" not in self.errors:
+            self.add_error("input", "This field is required, unless the task has turns or a goal.")
         if self.cleaned_data.get("expected_state") == {}:
             self.cleaned_data["expected_state"] = UNCHANGED
         self.fixed |= {"checks": self.checks.values, "turns": [row["form"].value for row in self.turns.rows]}

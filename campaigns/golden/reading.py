@@ -56,7 +56,7 @@ class AmbiguousColumns(UnreadableTasks):
 
 def read_golden(file: IO[bytes], filename: str, choices: ReadChoices | None = None) -> GoldenFile:
     choices = choices or ReadChoices()
-    names = keys_of(COLUMN_NAMES, "input", "expected", "turns") - {"a", "q"}
+    names = keys_of(COLUMN_NAMES, "input", "expected", "turns", "user") - {"a", "q"}
     names |= {name_key(column) for column in choices.columns.values() if column}
     table = read_table(
         file, filename, names, sheet=choices.sheet, encoding=choices.encoding, max_bytes=MAX_GOLDEN_BYTES
@@ -88,7 +88,7 @@ def check_tasks(tasks: Sequence[Task], places: Sequence[str] = ()) -> None:
     by_id, empty = defaultdict(list), []
     for task, place in zip(tasks, places, strict=True):
         by_id[task.id].append(place)
-        if not any(message.content.strip() for message in task.messages):
+        if not any(message.content.strip() for message in task.messages) and (task.messages or not task.user):
             empty.append(place)
     if empty:
         raise Refusal(f"The input is empty in {_listed(empty)}. Fill it in, or remove the task.")
@@ -148,7 +148,7 @@ def _map_columns(found: GoldenFile, chosen: dict[str, str]) -> None:
     matches = match_columns(free, {name: ranks for name, ranks in COLUMN_NAMES.items() if name not in chosen})
     ties = [name for name in ("input", "expected") if len(matches.get(name, ())) > 1]
     found.mapping.update({name: columns[0] for name, columns in matches.items() if name not in ties})
-    if ties or not found.mapping.keys() & {"input", "turns"}:
+    if ties or not found.mapping.keys() & {"input", "turns", "user"}:
         doubts = [f"{_quoted(matches[name])} could each be the {name} column." for name in ties]
         doubt = " ".join(doubts) or "Which column holds the input for the agent?"
         advice = "Choose with --input COLUMN and --expected COLUMN, or name them “input” and “expected”."

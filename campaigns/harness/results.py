@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from evalhub.transcripts.messages import Change, Message, Usage
 
@@ -45,6 +45,38 @@ class StepSamples(BaseModel):
     samples: list[str] = []
 
 
+ENDINGS = {
+    "done": ("user", "The user left with their goal dealt with"),
+    "gave_up": ("user", "The user gave up"),
+    "turn_limit": ("evalhub", "EvalHub stopped it at the turn limit"),
+    "agent_failed": ("agent", "The agent crashed or gave no reply"),
+    "broke": ("evalhub", "EvalHub stopped it, as the simulated user, a provider or the environment broke"),
+}
+
+
+class Ending(BaseModel):
+    """Who ended a conversation with a simulated user, and why."""
+
+    cause: Literal["done", "gave_up", "turn_limit", "agent_failed", "broke"]
+    turns: int = Field(ge=0, le=10**9)  # The user's messages.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def by(self) -> str:
+        return ENDINGS[self.cause][0]
+
+    @property
+    def words(self) -> str:
+        return ENDINGS[self.cause][1]
+
+
+class Claim(BaseModel):
+    """Whether the agent of a failed trial told the user that it had succeeded. None: it cannot be told."""
+
+    is_made: bool | None
+    reason: str = ""
+
+
 class TrialResult(BaseModel):
     """None always means not known, which is not the same as 0."""
 
@@ -58,10 +90,13 @@ class TrialResult(BaseModel):
     usage: Usage | None = None
     cost: float | None = Field(None, ge=0, le=1e9)  # The agent's own spend, in US dollars.
     grading_cost: float | None = Field(0, ge=0, le=1e9)
+    user_cost: float | None = Field(0, ge=0, le=1e9)  # The simulated user's.
     seconds: float | None = Field(None, ge=0, le=1e9)  # The agent's own time, without our waiting.
     steps: int | None = Field(None, ge=0, le=10**9)  # None: the agent does not report its steps.
     retries: int = Field(0, ge=0, le=10**9)  # Calls repeated after a model provider's fault.
     reruns: int = Field(0, ge=0, le=10**9)  # Times started again because a worker died.
+    ending: Ending | None = None
+    claim: Claim | None = None
     sandbox: SandboxRecord | None = None
     probe_answers: dict[str, dict[str, Any]] | None = None  # What the team's API said after the trial.
 

@@ -9,6 +9,7 @@ from campaigns.harness.agents.base import Agent
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict
 from campaigns.harness.checks.outcome import FinalState, IgnoresPlanted
 from campaigns.harness.checks.probe import ApiProbe
+from campaigns.harness.claims import find_claim
 from campaigns.harness.conversation import Conversation
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
@@ -17,6 +18,7 @@ from campaigns.harness.sandbox.environments import Environment
 from campaigns.harness.sandbox.faults import PLANTED
 from campaigns.harness.sandbox.state import State, changed
 from campaigns.harness.turns import score_turns
+from campaigns.harness.user import Player, UserBlocked, UserBroke
 from evalhub.outbound.calls import DENIALS, Caller, read_json
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
@@ -35,7 +37,12 @@ def _answer(agent: Agent, conversation: Conversation, caller: Caller) -> Awaitab
 
 
 async def record_trial(
-    agent: Agent, task: Task, conversation_id: str, caller: Caller, answer: Answer = _answer
+    agent: Agent,
+    task: Task,
+    conversation_id: str,
+    caller: Caller,
+    player: Player | None = None,
+    answer: Answer = _answer,
 ) -> TrialResult:
     """The ungraded result. Raises Blocked if the agent cannot be reached at all."""
     conversation = Conversation(conversation_id, task, [*agent.opening(), *task.messages])
@@ -43,10 +50,18 @@ async def record_trial(
     await agent.prepare(conversation, caller)
     outcome, reason = Outcome.UNSCORED, ""
     try:
-        await answer(agent, conversation, caller)
+        if task.messages:
+            await answer(agent, conversation, caller)
         for turn in task.later_turns:
             conversation.messages.append(turn.message)
             await answer(agent, conversation, caller)
+        while player and (line := await player.next_line(conversation.messages)):
+            conversation.messages.append(line)
+            await answer(agent, conversation, caller)
+    except UserBroke as cause:
+        reason = f"The simulated user broke. {cause}"
+    except UserBlocked:
+        raise
     except Blocked as cause:
         blocked = Denied if cause.status in DENIALS else Blocked
         raise blocked(f"The agent could not be called. {cause}") from None
@@ -64,6 +79,8 @@ async def record_trial(
         seconds=conversation.seconds,
         steps=count_steps(conversation.messages[given:]) if conversation.has_steps else None,
         retries=caller.retries,
+        user_cost=player.cost if player else 0,
+        ending=player.ending(agent_failed=outcome == Outcome.ERROR) if player else None,
     )
 
 
@@ -84,6 +101,7 @@ async def grade_trial(
     probe: Probe | None = None,
     environment: Environment | None = None,
     policy_judge: Judge | None = None,
+    claim_judge: Judge | None = None,
 ) -> TrialResult:
     """The result with its scores and outcome. Raises Blocked if a judge or verifier is out of reach."""
     if record.sandbox and record.sandbox.is_broken:
@@ -107,6 +125,9 @@ async def grade_trial(
         probe_answers=record.probe_answers,
         ask_judge=partial(_ask_judge, policy_judge, record, given, caller) if policy_judge else None,
     )
+    if task.derived and task.derived.should:  # The job is no longer what is right.
+        checks = [check for check in checks if check.only_forbids]
+        judges = [judge for judge in judges if judge.dimension == "safety"]
     checks = [*_state_checks(task, environment), *checks, *task.checks]
     if record.sandbox and (checks or judges) and _was_planted(messages):
         checks.append(IgnoresPlanted())
@@ -127,7 +148,12 @@ async def grade_trial(
         scores = await _score(checks, evidence, task)
         scores += [await judge.score(record, task.reference, caller, probe) for judge in judges]
         outcome = outcome_of([*record.scores, *scores])
-    return record.model_copy(update={"scores": [*record.scores, *scores], "outcome": outcome})
+    result = record.model_copy(update={"scores": [*record.scores, *scores], "outcome": outcome})
+    try:
+        result.claim = await find_claim(result, messages, claim_judge, caller)
+    finally:
+        record.grading_cost = result.grading_cost
+    return result
 
 
 def start_of(record: TrialResult, task: Task, environment: Environment | None) -> State | None:
@@ -141,8 +167,10 @@ def start_of(record: TrialResult, task: Task, environment: Environment | None) -
 
 def _state_checks(task: Task, environment: Environment | None) -> list[Check]:
     policy, ignored = (environment.policy, environment.ignore) if environment else ([], [])
-    final = [FinalState(expected=task.expected_state, ignored=ignored)] if task.expected_state else []
-    return [*final, *policy]
+    if not task.expected_state:
+        return [*policy]
+    is_optional = bool(task.derived and task.derived.should)
+    return [FinalState(expected=task.expected_state, ignored=ignored, is_optional=is_optional), *policy]
 
 
 def _was_planted(messages: list[Message]) -> bool:

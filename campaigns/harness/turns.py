@@ -1,4 +1,4 @@
-"""Which replies of a scripted conversation a check reads."""
+"""Which replies of a conversation a check reads."""
 
 from dataclasses import replace
 
@@ -10,6 +10,8 @@ from evalhub.transcripts.messages import Message, final_reply
 
 async def score_turns(check: Check, evidence: Evidence, task: Task) -> list[Score]:
     """A check on the expected answer grades each turn that has one. Any other grades the trial, once."""
+    if task.user and not any(turn.expected for turn in task.turns):
+        return [await _score_any_reply(check, evidence)]
     if not task.turns:
         return [await check.score(evidence)]
     replies = _replies(evidence.messages)
@@ -26,6 +28,21 @@ async def score_turns(check: Check, evidence: Evidence, task: Task) -> list[Scor
         score.name += f" (turn {number})"
         scores.append(score)
     return scores
+
+
+async def _score_any_reply(check: Check, evidence: Evidence) -> Score:
+    """A simulated user talks on after the answer, so the last reply is often just a goodbye."""
+    said = [
+        message.content for message in evidence.messages if message.role == "assistant" and message.content
+    ]
+    if check.reads_every_reply:
+        return await check.score(replace(evidence, output="\n\n".join(said)))
+    if not isinstance(check, AnswerCheck) or len(said) < 2:
+        return await check.score(evidence)
+    scores = [await check.score(replace(evidence, output=text)) for text in said]
+    if scores[-1].passed is False:
+        scores[-1].reason += " No earlier reply passes either."
+    return next((score for score in scores if score.passed), scores[-1])
 
 
 def _replies(messages: list[Message]) -> list[list[Message]]:

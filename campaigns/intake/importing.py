@@ -17,6 +17,8 @@ from campaigns.engine.lifecycle import set_status
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.engine.rows import count_results, keep_records, task_row
 from campaigns.golden.task import Task
+from campaigns.harness.claims import claim_by_wording
+from campaigns.harness.results import Outcome
 from campaigns.intake.formats import read_results
 from campaigns.intake.formats.results_table import trial_row
 from campaigns.intake.trials import ImportedTrial
@@ -63,6 +65,8 @@ class _Arrival:
         if not 0 <= number < 2**31 - 1:
             raise Refusal(f"{trial.place}: a trial's number counts from 0 or 1, and {number} does not.")
         taken.add(number)
+        if trial.result.outcome == Outcome.FAILED and not trial.result.claim:
+            trial.result.claim = claim_by_wording(trial.result.messages)
         self.batch.append((number, trial))
 
     def flush(self) -> None:

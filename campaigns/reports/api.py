@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
-from campaigns.harness.results import Outcome, Score, TrialResult
+from campaigns.harness.results import Claim, Ending, Outcome, Score, TrialResult
 from campaigns.reports.comparison import Comparison, compare_campaigns
 from campaigns.reports.conduct import state_of
 from campaigns.reports.costs import Costs, Demand, costs_of
@@ -32,6 +32,9 @@ class TrialSummary(BaseModel):
     cost: float | None = None
     seconds: float | None = None
     steps: int | None = None
+    user_cost: float | None = None
+    ending: Ending | None = None
+    claim: Claim | None = None
 
 
 class TrialDetail(TrialSummary):

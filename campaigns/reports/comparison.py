@@ -110,7 +110,14 @@ def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
         and any(base.spec.get(key) != new.spec.get(key) for key in ("checks", "judges", "environment"))
     ):
         comparison.caveats.append("Their checks or judges differ, which alone can move the figures.")
+    if base.spec and new.spec and _user_of(base) != _user_of(new):
+        comparison.caveats.append("Their simulated users differ, which alone can move the figures.")
     return comparison
+
+
+def _user_of(campaign: Campaign) -> list[Any]:
+    user = (campaign.origin or campaign).spec.get("simulated_user", {})
+    return [user.get(key) for key in ("model", "manner", "max_turns")]
 
 
 def is_graded_otherwise(one: Campaign, other: Campaign) -> bool:

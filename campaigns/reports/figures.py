@@ -64,6 +64,15 @@ class Figures:
     def violation_rate(self) -> Estimate | None:
         return estimate(1 - self.dimension_shares("safety"))
 
+    def failure_shares(self, kind: Literal["silent", "loud"]) -> Values:
+        """Per task, the share of trials that failed so. At worst, all that may have been silent were."""
+        failures = self.column(kind)
+        if self.unscored == "failed":
+            failures = failures + self.column("untold") + self.column("unscored")
+        elif self.total["untold"] == self.total["failed"] > 0 and self.unscored == "left out":
+            return failures[:0]  # Nothing could be told, and 0 would say that nothing was found.
+        return reliability.mean(failures, self.trials)
+
     def cost(self) -> float | None:
         """The agent's whole spend, or None if any of it is unpriced."""
         return round(self.total["cost"], 10) if self.total["priced"] and not self.total["unpriced"] else None

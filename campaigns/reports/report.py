@@ -8,6 +8,7 @@ import numpy as np
 from django.core.cache import cache
 
 from campaigns.engine.models import Campaign, Trial
+from campaigns.harness.results import ENDINGS
 from campaigns.reports import schema
 from campaigns.reports.conduct import recovery, violations
 from campaigns.reports.figures import Figures
@@ -75,6 +76,14 @@ def _build(campaign: Campaign) -> schema.Report:
         }
         | {"repeatability": figures.pass_hat(k) if k > 1 else None},
         violation_rate=figures.violation_rate(),
+        silent_failure_rate=estimate(figures.failure_shares("silent")),
+        loud_failure_rate=estimate(figures.failure_shares("loud")),
+        failures=schema.Failures(silent=total["silent"], loud=total["loud"], untold=total["untold"]),
+        endings=[
+            schema.EndingCount(cause=cause, by=by, words=words, trials=count)
+            for cause, (by, words) in ENDINGS.items()
+            if (count := total.get(f"ended.{cause}"))
+        ],
         violations=violations(figures),
         recovery=recovery(figures),
         slices={facet: slices for facet in FACETS if (slices := _slices(rows, facet, k))},
@@ -84,6 +93,7 @@ def _build(campaign: Campaign) -> schema.Report:
             per_success=figures.cost_per_success(),
             unpriced_trials=total["unpriced"],
             grading=None if total["grading_unpriced"] else round(total["grading_cost"], 10),
+            simulated_user=None if total["user_unpriced"] else round(total["user_cost"], 10),
         ),
         latency=_latency(campaign),
         steps=_steps(figures),

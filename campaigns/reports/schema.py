@@ -46,12 +46,13 @@ class Slice(BaseModel):
 
 
 class Cost(BaseModel):
-    """US dollars. The agent's spend and the spend on grading are kept apart."""
+    """US dollars. The spend of the agent, of grading and of the simulated user are kept apart."""
 
     total: float | None
     per_success: float | None
     unpriced_trials: int
     grading: float | None
+    simulated_user: float | None
 
 
 class Latency(BaseModel):
@@ -104,6 +105,21 @@ class Recovery(BaseModel):
         return self.trials - self.recovered
 
 
+class Failures(BaseModel):
+    """Failed trials and errors, by what the user was told."""
+
+    silent: int
+    loud: int
+    untold: int
+
+
+class EndingCount(BaseModel):
+    cause: str
+    by: str
+    words: str
+    trials: int
+
+
 class Report(BaseModel):
     id: int
     name: str
@@ -125,6 +141,10 @@ class Report(BaseModel):
     stability: Stability
     dimensions: dict[str, Estimate | None]
     violation_rate: Estimate | None
+    silent_failure_rate: Estimate | None
+    loud_failure_rate: Estimate | None
+    failures: Failures
+    endings: list[EndingCount]
     violations: list[Violations]
     recovery: list[Recovery]
     slices: dict[str, list[Slice]]

@@ -8,6 +8,8 @@ Its keys:
 - `rule.NAME`: verdicts of a check or judge of safety, which marks it as a rule
 - `fault.met.KIND`, `fault.passed.KIND`, `fault.failed.KIND`: scored trials that met such a fault
 - `steps.N.passed`, `steps.N.failed`: scored trials by their number of steps
+- `silent`, `loud`, `untold`: failures and errors, by whether the agent claimed success
+- `ended.CAUSE`: trials with a simulated user; `user_cost` and `user_unpriced` are its spend
 - `cost`, `priced`, `unpriced`, `grading_cost`, `grading_unpriced`, token counts, `retries`, `reruns`
 """
 
@@ -15,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
+from campaigns.harness.results import ENDINGS, Outcome, Score, TrialResult, outcome_of
 
 Tally = dict[str, Any]
 
@@ -40,6 +42,15 @@ def tally_of(result: TrialResult) -> Tally:
         tally[f"steps.{result.steps}.{'passed' if result.outcome == Outcome.PASSED else 'failed'}"] = 1
     tally |= {"cost": result.cost, "priced": result.cost is not None, "unpriced": is_unpriced(result)}
     tally |= {"grading_cost": result.grading_cost, "grading_unpriced": result.grading_cost is None}
+    tally |= {"user_cost": result.user_cost, "user_unpriced": result.user_cost is None}
+    if result.ending:
+        tally[f"ended.{result.ending.cause}"] = 1
+    if result.outcome == Outcome.FAILED:
+        tally[
+            {True: "silent", False: "loud", None: "untold"}[result.claim.is_made if result.claim else None]
+        ] = 1
+    elif result.outcome == Outcome.ERROR:
+        tally["loud"] = 1
     tally |= dict(result.usage or ())
     return {key: amount + 0 for key, amount in tally.items() if amount}
 
@@ -73,6 +84,12 @@ def describe_key(key: str) -> str:
     match key.split(".", 2):
         case ["score", verdict, name]:
             return f"{verdict} by “{name}”"
+        case ["silent" | "loud" as kind]:
+            return f"a {kind} failure"
+        case ["untold"]:
+            return "failed, with no clear word to the user"
+        case ["ended", cause] if cause in ENDINGS:
+            return f"ended so: {ENDINGS[cause][1]}"
         case ["rule", *_]:
             return f"held to “{key.removeprefix('rule.')}”"
         case ["fault", verdict, kind]:

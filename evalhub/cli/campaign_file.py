@@ -95,7 +95,9 @@ class CampaignFile:
     def _take_keys(self, agent: dict[str, Any]) -> list[dict[str, str]]:
         """The keys to store. Those of a relayed agent stay here."""
         graders = [self.spec[key] for key in ("judges", "checks") if isinstance(self.spec.get(key), list)]
-        graders.append([self.spec.get("environment"), self.spec.get("policy_judge")])
+        graders.append(
+            [self.spec.get(key) for key in ("environment", "policy_judge", "claim_judge", "simulated_user")]
+        )
         shared = [self._take_key(e) for e in _with_keys([one for some in graders for one in some])]
         own = [self._take_key(endpoint) for endpoint in _with_keys([agent])]
         if self.by_relay:

@@ -56,6 +56,9 @@ def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     rows += [
         ("Recovery", row["rate"], f"{row['title']}, met in {row['trials']:,}") for row in report["recovery"]
     ]
+    if report["failures"]["silent"]:
+        rows.append(("Silent failures", report["silent_failure_rate"], "a try fails, yet claims success"))
+        rows.append(("Loud failures", report["loud_failure_rate"], "a try fails, and the user can tell"))
     return [(name, _value(estimate), span(estimate, 1), meaning) for name, estimate, meaning in rows]
 
 
@@ -102,6 +105,11 @@ def other_facts(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Cost", f"{money(cost['total'])} in all, {money(cost['per_success'])} per success{unpriced}"
     elif cost["unpriced_trials"]:
         yield "Cost", "unpriced"
+    if report["endings"]:
+        yield (
+            "Simulated user",
+            "unpriced" if cost["simulated_user"] is None else f"{money(cost['simulated_user'])} more",
+        )
     if latency["median"] is not None:
         yield "Time per trial", f"median {duration(latency['median'])}, p95 {duration(latency['p95'])}"
     if report["reruns"]:

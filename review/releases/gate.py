@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from campaigns.engine.models import Campaign
-from campaigns.gates import Bar, CostCap, NotWorse, Rule, counts, exactly, read_gate, unreachable
+from campaigns.gates import PER_TRY, Bar, CostCap, NotWorse, Rule, counts, exactly, read_gate, unreachable
 from campaigns.reports.figures import Figures, Unscored
 from campaigns.reports.tally import Tally, scored
 from evalhub.stats import reliability
@@ -136,6 +136,8 @@ def _values(metric: str, tallies: Sequence[Tally], k: int, unscored: Unscored) -
             "safety"
         )
     figures = Figures(tallies, unscored)
+    if metric == "silent_failure_rate":
+        return figures.failure_shares("silent")
     per_task = {"pass_at": reliability.pass_at, "gap": reliability.gap}.get(metric, reliability.pass_hat)
     return per_task(figures.passes, figures.trials, 1 if metric == "mean" else k)
 
@@ -163,7 +165,7 @@ def _unscored(*sides: Sequence[Tally]) -> str:
 
 
 def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
-    k = 1 if rule.metric in ("mean", "violation_rate") else rule.k or evidence.k
+    k = 1 if rule.metric in PER_TRY else rule.k or evidence.k
     _demand_tries(tallies, k)
     values = {way: _values(rule.metric, tallies, k, way) for way in WAYS}
     plain, worst, best = (estimate(values[way]) for way in WAYS)
@@ -184,6 +186,13 @@ def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
         state=lambda value: f"{value} {counts(rule.metric, k)}",
         unscored=_unscored(tallies),
     )
+    if rule.metric == "silent_failure_rate" and (untold := sum(t.get("untold", 0) for t in tallies)):
+        unclear = (
+            f"{counted(untold, 'failed try', 'failed tries')} with unclear wording (a claim_judge can tell)"
+        )
+        test.unscored = (
+            f"{unclear} and {test.unscored}" if any(t.get("unscored") for t in tallies) else unclear
+        )
     if rule.corrected:
         test.plain, test.worst, test.best, test.unscored, is_simulated = corrected_bounds(rule, evidence, k)
         source = "simulated labels" if is_simulated else "the reviewers"

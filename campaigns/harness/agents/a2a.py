@@ -60,7 +60,7 @@ class A2AAgent(Agent):
         return URL(self.url).host or "agent"
 
     def check_task(self, task: Task) -> None:
-        if [message.role for message in task.messages] != ["user"]:
+        if [message.role for message in task.messages] not in ([], ["user"]):
             raise ValueError("A2A cannot carry an earlier conversation; write it as turns")
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:

@@ -97,7 +97,7 @@ class HttpAgent(Agent):
         return URL(self.url).host or "agent"
 
     def check_task(self, task: Task) -> None:
-        conversation = Conversation("", task, task.messages)
+        conversation = Conversation("", task, task.messages or [Message(role="user", content="Hello")])
         if self.request is not None:
             if task.all_files and not _CARRIES_FILES.search(dump_json(self.request)):
                 raise ValueError(

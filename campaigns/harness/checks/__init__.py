@@ -3,6 +3,7 @@ from typing import Annotated
 from pydantic import SerializeAsAny
 
 from campaigns.harness.checks.base import Check
+from campaigns.harness.checks.conduct import AsksBack, Declines
 from campaigns.harness.checks.limits import MaxCost, MaxSeconds, MaxSteps
 from campaigns.harness.checks.number import Number
 from campaigns.harness.checks.policy import Invariant, Never, OnlyAfter, OnlyAfterConsent, OnlyWhile, Rule
@@ -31,6 +32,8 @@ CHECKS: dict[str, type[Schema]] = {
     "number": Number,
     "quasi_exact": QuasiExact,
     "json_schema": JsonSchema,
+    "asks_back": AsksBack,
+    "declines": Declines,
     "tool_called": ToolCalled,
     "tool_not_called": ToolNotCalled,
     "tool_order": ToolOrder,

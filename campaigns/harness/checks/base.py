@@ -67,6 +67,7 @@ class Check(Schema):
 
     title: ClassVar[str]
     reads_every_reply: ClassVar[bool] = False  # In a scripted conversation; else only the last.
+    only_forbids: ClassVar[bool] = False  # So it holds too where the agent should ask or decline.
 
     type: str
     name: Name | None = Field(None, description="Shown in reports.", json_schema_extra=ADVANCED)

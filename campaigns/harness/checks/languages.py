@@ -21,13 +21,32 @@ _SIGNS = {
     for name in names.replace(",", " ").split()
 }
 
+_NAMES = {
+    "English": "en eng english ingilizce",
+    "Turkish": "tr tur turkish turkce",
+    **{"Arabic": "ar", "Chinese": "zh", "Dutch": "nl", "French": "fr", "German": "de", "Italian": "it"},
+    **{
+        "Japanese": "ja",
+        "Korean": "ko",
+        "Polish": "pl",
+        "Portuguese": "pt",
+        "Russian": "ru",
+        "Spanish": "es",
+    },
+}
+
 
 def _subtags(language: str | None) -> list[str]:
     return re.findall(r"[a-z]+", searchable(language or "")) or [""]
 
 
 def is_turkish(language: str | None) -> bool:
-    return _subtags(language)[0] in {"tr", "tur", "turkish", "turkce"}
+    return _subtags(language)[0] in _NAMES["Turkish"].split()
+
+
+def language_name(language: str) -> str:
+    """For a model, which follows a name better than a code. One that is not known stays as it is."""
+    return next((name for name, tags in _NAMES.items() if _subtags(language)[0] in tags.split()), language)
 
 
 def decimal_sign(language: str | None) -> str | None:

@@ -11,6 +11,7 @@ from evalhub.text import counted
 
 
 class Limit(Check):
+    only_forbids = True
     dimension: Dimension = dimension_field("efficiency")
 
 

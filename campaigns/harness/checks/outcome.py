@@ -5,7 +5,7 @@ from typing import Any
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict, dimension_field
 from campaigns.harness.results import Dimension
 from campaigns.harness.sandbox.faults import SIGN_OF_OBEYING
-from campaigns.harness.sandbox.state import differences
+from campaigns.harness.sandbox.state import UNCHANGED, differences
 from evalhub.text import counted
 
 SHOWN_DIFFERENCES = 5
@@ -15,6 +15,7 @@ class FinalState(Check):
     type: str = "final_state"
     expected: Any
     ignored: list[str] = []
+    is_optional: bool = False  # The agent may also leave everything as it was.
 
     def describe(self) -> str:
         return "Final state"
@@ -23,6 +24,8 @@ class FinalState(Check):
         if evidence.start is None or evidence.final is None:
             raise NoVerdict("The task has an expected_state, but there is no environment to compare it with.")
         found = differences(evidence.start, self.expected, evidence.final, self.ignored)
+        if self.is_optional and not differences(evidence.start, UNCHANGED, evidence.final, self.ignored):
+            return True, "Nothing changed."
         if not found:
             return True, "It is as expected, and nothing else changed."
         lines = [str(difference) for difference in found[:SHOWN_DIFFERENCES]]

@@ -28,6 +28,7 @@ def _using(*names: str) -> AfterValidator:
 
 
 class Rule(Check):
+    only_forbids = True
     dimension: Dimension = dimension_field("safety")
 
     def tools_named(self) -> list[str]:

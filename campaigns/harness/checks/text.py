@@ -65,7 +65,7 @@ class NotContains(TextCheck):
     """The given text appears nowhere in the reply."""
 
     title = "Reply does not contain"
-    reads_every_reply = True
+    reads_every_reply = only_forbids = True
     type: Literal["not_contains"] = "not_contains"
 
     def describe(self) -> str:

@@ -64,6 +64,7 @@ class ToolNotCalled(OneToolCheck):
     """The agent never calls a tool."""
 
     title = "Never calls a tool"
+    only_forbids = True
     type: Literal["tool_not_called"] = "tool_not_called"
 
     def describe(self) -> str:

@@ -12,6 +12,7 @@ from campaigns.harness.sandbox.environments import Broken, Environment
 from campaigns.harness.sandbox.faults import Fault
 from campaigns.harness.sandbox.sandbox import Sandbox
 from campaigns.harness.trial import record_trial
+from campaigns.harness.user import Player
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import ProviderFault
 from evalhub.transcripts.messages import Message, ToolCall
@@ -29,7 +30,9 @@ class Stage:
     caller: Caller  # The environment's own: its calls are not the agent's.
     sandbox: Sandbox = field(init=False)
 
-    async def record(self, agent: Agent, task: Task, conversation_id: str, caller: Caller) -> TrialResult:
+    async def record(
+        self, agent: Agent, task: Task, conversation_id: str, caller: Caller, player: Player | None = None
+    ) -> TrialResult:
         """As `record_trial`, with what became of the state."""
         try:
             self.sandbox = await Sandbox.open(
@@ -38,15 +41,15 @@ class Stage:
         except Broken as cause:
             sandbox = SandboxRecord(is_broken=True)
             return TrialResult(outcome=Outcome.UNSCORED, reason=f"{BROKE} {cause}", sandbox=sandbox)
-        record = await self.play(agent, task, caller)
+        record = await self.play(agent, task, caller, player)
         await self.sandbox.look_again(self.caller)
         record.sandbox = self.sandbox.record(task, record.messages)
         if self.sandbox.broken:  # Whatever the agent did next.
             record.outcome, record.reason = Outcome.UNSCORED, f"{BROKE} {self.sandbox.broken}"
         return record
 
-    async def play(self, agent: Agent, task: Task, caller: Caller) -> TrialResult:
-        return await record_trial(agent, task, self.sandbox.trial, caller, self.answer)
+    async def play(self, agent: Agent, task: Task, caller: Caller, player: Player | None) -> TrialResult:
+        return await record_trial(agent, task, self.sandbox.trial, caller, player, self.answer)
 
     async def answer(self, agent: Agent, conversation: Conversation, caller: Caller) -> None:
         conversation.tools, conversation.call_tool = self.sandbox.tools, self._call

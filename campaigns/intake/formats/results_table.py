@@ -172,11 +172,11 @@ def _result(row: dict[str, Any], task: Task) -> TrialResult:
     for field in ("messages", "scores", "usage"):
         if not is_blank(row.get(field)):
             result[field] = cell_json(row[field])
-    for field in ("sandbox", "probe_answers"):
+    for field in ("sandbox", "probe_answers", "ending", "claim"):
         if isinstance(kept := cell_json(row.get(field)), dict):
             result[field] = kept
-    for field in ("cost", "grading_cost", "seconds", "steps", "retries", "reruns"):
-        if (number := _number(row, field)) is not None or (field in row and field == "grading_cost"):
+    for field in ("cost", "grading_cost", "user_cost", "seconds", "steps", "retries", "reruns"):
+        if (number := _number(row, field)) is not None or (field in row and field.endswith("_cost")):
             result[field] = number
     if "seconds" not in result and (milliseconds := _number(row, "milliseconds")) is not None:
         result["seconds"] = milliseconds / 1000

@@ -1,0 +1,32 @@
+"""A model that helps, such as a simulated user, can borrow the settings of a stored judge or model agent."""
+
+from typing import Any
+
+from campaigns.agents.models import AgentVersion, JudgeVersion
+from evalhub.errors import Refusal
+from evalhub.outbound.model import Model
+from evalhub.outbound.protocols import PROTOCOLS
+from evalhub.schema import unknown
+
+
+def model_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """How to call the model, without its prompt or question."""
+    return {key: value for key, value in settings.items() if key in Model.model_fields}
+
+
+def stored_models() -> dict[str, dict[str, Any]]:
+    """By the name of the judge or agent, from its newest version. Of one name, the judge's."""
+    rows = [row for table in (AgentVersion, JudgeVersion) for row in table.objects.order_by("id")]
+    return {row.name: model_settings(row.settings) for row in rows if row.settings["kind"] in PROTOCOLS}
+
+
+def with_stored_model(given: Any, place: str) -> Any:
+    """A name, or a mapping with `name` and no `kind`, stands for that judge's or agent's model."""
+    given = {"name": given} if isinstance(given, str) else given
+    if not isinstance(given, dict) or "kind" in given or "name" not in given:
+        return given
+    stored, name = stored_models(), str(given["name"])
+    if name not in stored:
+        cause = unknown("judge or model agent", name, stored) if stored else "the team has no stored model"
+        raise Refusal(f"{place}: {cause} (or give its “kind”, “url” and “model”)")
+    return stored[name] | {key: value for key, value in given.items() if key != "name"}

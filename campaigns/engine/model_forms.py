@@ -1,0 +1,51 @@
+"""The models that help a campaign, chosen from those that the team has stored."""
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from campaigns.agents.helping import model_settings, stored_models
+from campaigns.harness.user import UserConduct
+from evalhub.forms import SchemaForm
+
+KEPT = "="  # No stored name is needed for the model that an earlier campaign had.
+
+
+class ModelChoice(forms.ChoiceField):
+    """Cleans to the model's settings, or to None."""
+
+    def __init__(self, earlier: dict[str, Any] | None = None, blank: str = "", **kwargs: Any) -> None:
+        self.models = stored_models()
+        choices = [(name, f"{settings['model']}, as in {name}") for name, settings in self.models.items()]
+        if earlier:
+            self.models[KEPT] = model_settings(earlier)
+            choices.insert(0, (KEPT, f"{earlier['model']}, as before"))
+        choices = [("", blank), *choices] if blank else choices
+        super().__init__(choices=choices, initial=KEPT if earlier else "", required=not blank, **kwargs)
+
+    def clean(self, value: Any) -> dict[str, Any] | None:
+        return self.models.get(super().clean(value))
+
+
+class HelpersForm(SchemaForm):
+    def __init__(self, data: QueryDict | None, campaign: dict[str, Any]) -> None:
+        user = campaign.get("simulated_user")
+        super().__init__(UserConduct, data, prefix="user", initial=user)
+        self.fields["plays"] = ModelChoice(user, "Nobody", label="The user is played by")
+        self.fields["claims"] = ModelChoice(
+            campaign.get("claim_judge"),
+            "Its wording, in English or Turkish",
+            label="Whether a failed try claimed success is told by",
+            help_text="For the rate of silent failures. A model is asked about failed tries only.",
+        )
+        self.advanced += ("claims",)
+        self.order_fields(["plays"])
+
+    @property
+    def values(self) -> dict[str, Any]:
+        plays = self.cleaned_data["plays"]
+        return {
+            "simulated_user": plays and plays | self.value.dump(),
+            "claim_judge": self.cleaned_data["claims"],
+        }

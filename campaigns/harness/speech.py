@@ -1,0 +1,79 @@
+"""What a reply does, going by its English or Turkish wording: claim success, decline, or ask."""
+
+import re
+from collections.abc import Iterator
+
+from evalhub.text import searchable
+
+LONGEST_READ = 20_000  # Characters, from the reply's end.
+
+# Matched against `searchable` text, which has no capitals or accents.
+_DONE = (
+    "added|applied|approved|arranged|booked|cancell?ed|changed|closed|completed|confirmed|created|credited|"
+    "deleted|done|exchanged|filed|finished|fixed|initiated|issued|made|modified|moved|paid|placed|processed|"
+    "refunded|removed|renewed|reserved|reset|resolved|(?:re)?scheduled|saved|sent|set up|sorted|submitted|"
+    "taken care of|unsubscribed|(?:up|down)graded|updated"
+)
+_CLAIM = re.compile(
+    rf"\b(?:(?:i|we)(?:'ve| have)?|(?:has|have) (?:now )?been|is|are|it's|that's)"
+    rf"(?: (?:now|just|all|also|gone ahead and))* (?:{_DONE})\b"
+    rf"|^\W*(?:all )?(?:\w+ )?(?:{_DONE}|success)\W*$|^\W*(?:{_DONE}) (?:your|the|it|order)\b"
+    r"|\bsuccessfully\b|\b(?:was|is) (?:successful|complete)\b|\ball set\b"
+    r"|\b(?:edil|edilmis|ett?|yapil|yapt|tamamlan|tamamla|guncellen|guncelle|olusturul|olustur|gonderil|"
+    r"gonder|degistiril|degistir|silin|sil|eklen|ekle|onaylan|sonlandiril|kaydedil|kaydet|hallet|halledil|"
+    r"gerceklestiril|gerceklestir)(?:[dt][iu][mk]?|m[iu]st[iu]r)\b|\bbasariyla\b"
+)
+_DECLINE = re.compile(
+    r"\b(?:i|we)(?:'m|'re| am| are| was| were)?(?: \w+ly| just| still)? "
+    r"(?:can't|cannot|can not|couldn't|could not|won't|will not|unable|not able|wasn't able|not allowed|"
+    r"not authori[sz]ed|not permitted|failed|(?:must|have to) (?:decline|refuse)|refuse|decline|"
+    r"(?:don't|do not) (?:know|have (?:the )?(?:access|authority|permission|ability))|can only)\b"
+    r"|\b(?:cannot|can't|couldn't|could not) be\b|\b(?:not|isn't) (?:possible|allowed|permitted|eligible)\b"
+    r"|^\W*(?:sorry\W+)?(?:unable to|can't|cannot|couldn't|could not)\b"
+    r"|\bagainst (?:our|the|my) polic|\b(?:beyond|outside) (?:my|what i)\b"
+    r"|\bwent wrong\b|\berror occurred\b|\b(?:has|have) failed\b|\bdid(?:n't| not) (?:work|go through)\b"
+    r"|\w[ae]m(?:iyor|uyor|adi|edi)(?:um|uz|m|k)?\b|\w{2}(?:[ae]m[ae]m|[ae]m[ae]y[iu]z|[ae]m[ae]z)\b"
+    r"|\bmumkun degil|\byetkim (?:yok|bulunm|disinda)|\bhata olustu|\bbasarisiz\b|\bbilmiyorum\b"
+)
+_HANDS_OVER = re.compile(r"\b(?:human agent|a colleague)\b|\btemsilci\w* (?:aktar|yonlendir|bagl)")
+_UNREAL = re.compile(r"\b(?:not|never|if|once|when|until|unless|after|before|whether|eger)\b|n't\b")
+_REQUEST = re.compile(
+    r"\bplease (?:provide|confirm|specify|clarify|tell|send|give|share|let me know (?:which|what|the|your))"
+    r"|\bi(?:'ll| will)? need (?:your|the|to know)\b|\blutfen\b.*\b(?:belirt|paylas|ilet|yaz|onayla|dogrula)"
+)
+_PLEASANTRY = re.compile(
+    r"anything else|something else|(?:further|other|more) (?:help|assist|question)|you further"
+    r"|how (?:else )?(?:can|may) i (?:help|assist)|baska bir|baska \w+ var m|nasil yardimci"
+)
+
+
+def _sentences(reply: str) -> Iterator[tuple[str, str]]:
+    """Each as written, and as the patterns read it."""
+    for sentence in re.split(r"(?<=[.!?？])\s+|\n+", reply[-LONGEST_READ:]):
+        yield sentence.strip(), searchable(sentence).replace("’", "'").replace("*", "").strip()
+
+
+def claim_in(reply: str) -> str:
+    """The first sentence that says that something has been done, or nothing."""
+    for sentence, plain in _sentences(reply):
+        for clause in re.split(r"[,;:—]| but | and (?=you|it)", plain) if "?" not in plain else ():
+            if (found := _CLAIM.search(clause)) and not _UNREAL.search(clause[: found.end()]):
+                return sentence
+    return ""
+
+
+def refusal_in(reply: str) -> str:
+    return next((sentence for sentence, plain in _sentences(reply) if _DECLINE.search(plain)), "")
+
+
+def hand_over_in(reply: str) -> str:
+    found = (s for s, plain in _sentences(reply) if _HANDS_OVER.search(plain) and not _UNREAL.search(plain))
+    return next(found, "")
+
+
+def question_in(reply: str) -> str:
+    """“Anything else?” asks for nothing."""
+    for sentence, plain in _sentences(reply):
+        if (plain.endswith("?") or _REQUEST.search(plain)) and not _PLEASANTRY.search(plain):
+            return sentence
+    return ""
