@@ -72,7 +72,8 @@ def compare_evidence(base: Evidence, new: Evidence, k: int, unscored: Unscored =
     keys = _paired(base, new, unscored)
     before = Figures([base[key][1] for key in keys])
     after = Figures([new[key][1] for key in keys], unscored)
-    found = compare(*(np.column_stack([side.passes, side.trials]) for side in (before, after)), k)
+    base_counts, new_counts = (np.column_stack([side.passes, side.trials]) for side in (before, after))
+    found = compare(base_counts, new_counts, k)
     with_k = np.minimum(before.trials, after.trials) >= k
     changes: dict[Change, list[str]] = {change: [] for change in CHANGES.values()}
     for key, was, now in zip(keys, _stabilities(before), _stabilities(after), strict=True):
