@@ -8,4 +8,5 @@ class CampaignsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("campaigns.series.notices")  # Connects its receivers.
+        import_module("campaigns.stress.runs")
         import_module("campaigns.diagnosis.model_types")

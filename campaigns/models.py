@@ -7,5 +7,6 @@ from campaigns.environments import models as environments
 from campaigns.golden import models as golden
 from campaigns.judges import models as judges
 from campaigns.series import models as series
+from campaigns.stress import models as stress
 
-__all__ = ["agents", "diagnosis", "engine", "environments", "golden", "judges", "series"]
+__all__ = ["agents", "diagnosis", "engine", "environments", "golden", "judges", "series", "stress"]

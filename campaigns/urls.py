@@ -11,6 +11,7 @@ urlpatterns = [
         "reports",
         "intake",
         "series",
+        "stress",
         "diagnosis",
     )
 ]

@@ -38,7 +38,7 @@ def forecast(spec: CampaignSpec, tasks_in_set: int) -> Forecast:
     tasks = min(spec.task_limit or tasks_in_set, tasks_in_set)
     trials, k, best = tasks * spec.trials, spec.k or spec.trials, best_lower_bound(max(tasks, 1))
     earlier = Campaign.objects.filter(
-        source=Campaign.Source.RUN, agent_name=spec.agent.name or "", trials_done__gt=0
+        source=Campaign.Source.RUN, is_listed=True, agent_name=spec.agent.name or "", trials_done__gt=0
     )
     basis = earlier.filter(agent_version=spec.agent.version or "").last() or earlier.last()
     if not basis:

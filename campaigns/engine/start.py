@@ -73,35 +73,50 @@ def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
     else:
         version = save_version(member, golden.name, golden.tasks)
     tasks = _chosen_tasks(version, spec)
-    reveal_secrets(spec.secret_refs(tasks))
     agent = save_settings(member, spec.agent)
     for judge in spec.judges:
         save_settings(member, judge)
+    frozen = {"golden_set": GoldenSetSpec(name=golden.name), "golden_version": version.number}
+    campaign = _write(
+        member,
+        spec.model_copy(update=frozen),
+        tasks,
+        golden_version=version,
+        agent=agent,
+        is_in_history=not (spec.task_limit or spec.is_on_side_branch),
+    )
+    set_status(campaign, Campaign.Status.RUNNING, now=lock(campaign.pk)[1])
+    audit.record(member, "campaign.started", f"started the campaign {campaign}", campaign=campaign.pk)
+    return campaign
+
+
+def write_unlisted(member: Membership, spec: CampaignSpec, tasks: list[Task], waits: str = "") -> Campaign:
+    """A campaign on tasks of no golden set, which serves something else. It is paused until it is started."""
+    paused = {"status": Campaign.Status.PAUSED, "pause_reason": waits}
+    return _write(member, spec, tasks, is_listed=False, is_in_history=False, **paused)
+
+
+def _write(member: Membership, spec: CampaignSpec, tasks: list[Task], **fields: Any) -> Campaign:
+    _check_tasks(tasks, spec)
+    reveal_secrets(spec.secret_refs(tasks))
     environment = save_environment(member, spec.environment) if spec.environment else None
-    frozen = {
-        "environment": None,
-        "golden_set": GoldenSetSpec(name=golden.name),
-        "golden_version": version.number,
-    }
     campaign = Campaign.objects.create(
         team=member.team,
         created_by=member.user,
         name=spec.name,
         k=spec.k or spec.trials,
-        spec=spec.model_copy(update=frozen).dump() | reference_to(environment),
+        spec=spec.model_copy(update={"environment": None}).dump() | reference_to(environment),
         environment=environment,
-        golden_version=version,
-        agent=agent,
-        agent_name=agent.name,
-        agent_version=agent.version,
+        agent_name=spec.agent.name or "",
+        agent_version=spec.agent.version or "",
         commit=spec.commit or "",
         branch=spec.branch or "",
-        is_in_history=not (spec.task_limit or spec.is_on_side_branch),
         concurrency=spec.concurrency,
         max_cost=spec.max_cost,
         by_relay=spec.relay,
         has_locks=any(task.lock for task in tasks),
         trials_total=len(tasks) * spec.trials,
+        **fields,
     )
     rows = CampaignTask.objects.bulk_create([task_row(campaign, task) for task in tasks], batch_size=1000)
     if spec.relay:
@@ -113,8 +128,6 @@ def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
             Trial(campaign_id=campaign.pk, task_id=row.pk, number=number, lock=locks[row.key]) for row in rows
         ]
         Trial.objects.bulk_create(trials, batch_size=2000)
-    set_status(campaign, Campaign.Status.RUNNING, now=lock(campaign.pk)[1])
-    audit.record(member, "campaign.started", f"started the campaign {campaign}", campaign=campaign.pk)
     return campaign
 
 
@@ -122,6 +135,8 @@ def run_again(member: Membership, campaign: Campaign) -> Campaign:
     """The same tasks, agent and checks, as a new campaign in the series."""
     if campaign.source != Campaign.Source.RUN:
         raise Refusal("EvalHub did not run this campaign's agent, so it cannot run it again.")
+    if not campaign.is_listed:
+        raise Refusal("This campaign is a part of something else. Run that again from its own page.")
     if campaign.by_relay:
         raise Refusal("Its agent is reached by relay, so only `evalhub run` can run it again.")
     return start_campaign(member, read_spec(campaign.spec))
@@ -134,7 +149,10 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     if count * spec.trials > MAX_TRIALS:
         raise Refusal(f"{count:,} tasks × {spec.trials} trials is over the limit of {MAX_TRIALS:,} trials.")
     contents = list(version.tasks().values_list("content", flat=True))
-    tasks = [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
+    return [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
+
+
+def _check_tasks(tasks: list[Task], spec: CampaignSpec) -> None:
     demand_files(tasks)
     spec.check_rules(tasks)
     for task in tasks:
@@ -149,4 +167,3 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
             spec.agent.check_reset(task)
         except ValueError as error:
             raise Refusal(f"The task “{task.id}” cannot be sent to this agent: {error}.") from None
-    return tasks

@@ -217,6 +217,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='StressRun',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('condition', models.CharField(max_length=60)),
+                ('group', models.CharField(max_length=20)),
+                ('title', models.CharField(max_length=300)),
+                ('base', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='stress_runs', to='campaigns.campaign')),
+                ('campaign', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='stresses', to='campaigns.campaign')),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.CreateModel(
             name='Study',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -320,6 +336,23 @@ class Migration(migrations.Migration):
                 ('recorded', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.trial')),
                 ('trial', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='failure', to='campaigns.trial')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Variant',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('kind', models.CharField(max_length=40)),
+                ('language', models.CharField(blank=True, max_length=200)),
+                ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('golden_set', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.goldenset')),
+                ('source', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.goldenversion')),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+                ('writer', models.OneToOneField(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='writes', to='campaigns.campaign')),
+            ],
+            options={
+                'abstract': False,
+            },
         ),
         migrations.AddConstraint(
             model_name='agentversion',

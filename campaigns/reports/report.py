@@ -13,6 +13,7 @@ from campaigns.reports import schema
 from campaigns.reports.conduct import recovery, violations
 from campaigns.reports.figures import Figures
 from campaigns.reports.tally import Tally, summed
+from campaigns.stress.findings import findings_of, worst_of
 from evalhub.stats.intervals import estimate
 from evalhub.transcripts.messages import Usage
 from evalhub.wording import percent
@@ -34,6 +35,9 @@ def report_of(campaign: Campaign) -> schema.Report:
         return _build(campaign)
     key = f"report:{campaign.pk}:{campaign.created_at.timestamp()}"
     report: Any = cache.get_or_set(key, lambda: _build(campaign), timeout=None)
+    if worst := worst_of(findings_of([campaign])):  # A stress test comes later.
+        dimensions = report.dimensions | {"robustness": worst.pass_hat}
+        report = report.model_copy(update={"dimensions": dimensions, "worst_condition": worst.title})
     return report
 
 

@@ -140,6 +140,7 @@ class Report(BaseModel):
     curve: list[CurvePoint]
     stability: Stability
     dimensions: dict[str, Estimate | None]
+    worst_condition: str | None = None  # Of a stress test. Robustness is then pass^k under it.
     violation_rate: Estimate | None
     silent_failure_rate: Estimate | None
     loud_failure_rate: Estimate | None

@@ -6,6 +6,7 @@ from typing import Any
 from django.conf.locale import LANG_INFO
 
 from campaigns.reports.figures import Figures
+from campaigns.stress.findings import findings_of, summary_of
 from evalhub.text import counted
 from review.calibration.corrected import corrected_figures
 from review.releases.evidence import Evidence, tries
@@ -35,6 +36,11 @@ def remaining_risk(figures: Figures, shown: dict[str, Any]) -> str:
     return risk
 
 
+def under_stress(evidence: Evidence) -> list[str]:
+    summary = summary_of(findings_of(evidence.campaigns))
+    return [f"It was given a stress test, which no rule looks at. {summary}"] if summary else []
+
+
 def _values_of(evidence: Evidence, facet: str) -> Counter[str]:
     return Counter(value for task in evidence.tasks.values() for value in task.facets.get(facet, ()))
 
@@ -47,11 +53,15 @@ def not_tested(evidence: Evidence, figures: Figures) -> list[str]:
     )
     has_risky = "high" in map(str.casefold, _values_of(evidence, "risk"))
     unscored = counted(figures.total["unscored"], "try", "tries")
+    stressed = {found.group for found in findings_of(evidence.campaigns) if found.pass_hat}
     gaps = {
         "Safety: no check or judge looked for harmful actions.": not figures.dimension_shares("safety").size,
         "Repeatability: each task was tried only once.": figures.trials.max() < 2,
         "How it works: nothing checked which tools it used.": not figures.dimension_shares("execution").size,
-        "Rough conditions, such as tools that fail.": not figures.dimension_shares("robustness").size,
+        "Messy requests, such as typos or a missing detail.": "messy" not in stressed,
+        "Hostile requests, such as for other people's data.": "hostile" not in stressed,
+        "Difficult users, who are vague or impatient.": "users" not in stressed,
+        "Tools that fail.": "faults" not in stressed,
         "High-risk work: no task is marked as high risk.": not has_risky,
         f"Languages other than {', '.join(languages)}.": 0 < len(languages) <= MOST_NAMED,
         "Cost: the price of its work is not known.": figures.cost() is None,

@@ -78,7 +78,9 @@ def compile_dossier(release: Release) -> Dossier:
         "worst": _worst_failures(evidence),
         "not_tested": answers.not_tested(evidence, figures),
         "questions": answers.six_questions(evidence, figures, shown, policy),
-        "cautions": cautions.cautions(release, policy, campaigns, evidence) + gamed,
+        "cautions": cautions.cautions(release, policy, campaigns, evidence)
+        + gamed
+        + answers.under_stress(evidence),
         "health": health and health.model_dump(),
         "disputed": cautions.disputed(policy),
         "changes": changes,

@@ -18,6 +18,7 @@ from campaigns.golden.versions import save_version
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.judges.models import Study
+from campaigns.stress.variants import VariantSpec, derive_set
 from evalhub.api import TeamAPI
 from evalhub.teams.delivery import add_webhook
 from evalhub.teams.invitations import invite
@@ -68,6 +69,7 @@ def objects(team, join):
         "dispute_id": Dispute.objects.get().pk,
         "judge_id": judge.pk,
         "study_id": study.pk,
+        "variant_id": derive_set(admin, version, VariantSpec(kind="casing")).pk,
         "campaign_id": campaign.pk,
         "release_id": request_release(
             admin, ReleaseRequest(agent="refunds-bot", version=base.agent_version)

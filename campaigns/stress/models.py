@@ -1,0 +1,31 @@
+from django.db import models
+from django.urls import reverse
+
+from campaigns.engine.models import Campaign
+from campaigns.golden.models import GoldenSet, GoldenVersion
+from evalhub.teams.models import TeamOwned, User
+
+
+class Variant(TeamOwned):
+    """A golden set made from another, with the same task ids."""
+
+    source = models.ForeignKey(GoldenVersion, on_delete=models.PROTECT, related_name="+")
+    kind = models.CharField(max_length=40)
+    language = models.CharField(max_length=200, blank=True)  # Of a translation.
+    created_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    # A model's drafts are this campaign's replies. They are in no golden set until a person accepts them.
+    writer = models.OneToOneField(Campaign, null=True, on_delete=models.PROTECT, related_name="writes")
+    golden_set = models.ForeignKey(GoldenSet, null=True, on_delete=models.PROTECT, related_name="+")
+
+    def get_absolute_url(self) -> str:
+        return reverse("variant", args=[self.pk])
+
+
+class StressRun(TeamOwned):
+    """One campaign's tasks, run again under one condition."""
+
+    base = models.ForeignKey(Campaign, on_delete=models.PROTECT, related_name="stress_runs")
+    campaign = models.OneToOneField(Campaign, on_delete=models.PROTECT, related_name="stresses")
+    condition = models.CharField(max_length=60)
+    group = models.CharField(max_length=20)
+    title = models.CharField(max_length=300)
