@@ -22,6 +22,11 @@ class Event(NamedTuple):
     data: Any  # The text as JSON, if it is.
     is_whole: bool = True
 
+    def is_called(self, name: str) -> bool:
+        """Many servers name an event only inside its data."""
+        fields = self.data if isinstance(self.data, dict) else {}
+        return name in (self.name, fields.get("type"), fields.get("event"))
+
 
 class Stream(Schema):
     """The paths of the answer, the steps and the thread's id are then read in each event's data."""
@@ -55,7 +60,7 @@ class Stream(Schema):
                 "Check that the request asks for a stream."
             )
         for event in events:
-            if event.name == "error" or (
+            if event.is_called("error") or (
                 isinstance(event.data, dict) and event.data.keys() == {"error"} and event.data["error"]
             ):
                 raise BadReply(f"The stream reported an error: {shorten(event.text, 300)}")
@@ -66,9 +71,7 @@ class Stream(Schema):
 
     def _is_the_end(self, event: Event) -> bool:
         marker = self.end or USUAL_END
-        return marker in (event.name, event.text.strip()) or (
-            isinstance(event.data, dict) and marker in (event.data.get("type"), event.data.get("event"))
-        )
+        return event.is_called(marker) or event.text.strip() == marker
 
     def answer(self, events: list[Event], path: str) -> str | None:
         chosen = [e for e in events if self.event in (None, e.name) and e.text.strip() != USUAL_END]

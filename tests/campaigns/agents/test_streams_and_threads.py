@@ -45,6 +45,8 @@ def test_events_are_read_as_servers_write_them(body, settings, expected):
         ('data: {"t": "a"}\n\n', {"end": "[DONE]"}, "broke off before"),
         ('data: {"t": "a"}\n\nevent: error\ndata: Overloaded\n\n', {"event": "message"}, "error: Overloaded"),
         ('data: {"t": "a"}\n\ndata: {"error": {"message": "Overloaded"}}\n\n', {}, "Overloaded"),
+        ('data: {"t": "a"}\n\ndata: {"type": "error", "errorText": "Busy"}\n\ndata: [DONE]\n\n', {}, "Busy"),
+        ('data: {"t": "a"}\n\ndata: {"event": "error", "message": "Busy"}\n\n', {}, "Busy"),
         ('{"t": "a"}', {}, "holds no server-sent event"),
     ],
 )
