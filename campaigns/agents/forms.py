@@ -17,6 +17,14 @@ from evalhub.outbound.endpoints import Endpoint, OAuth, SecretRef, Secrets, orig
 from evalhub.schema import Schema
 from evalhub.teams.models import Membership, Secret
 from evalhub.teams.secrets import checked_secret, reveal_secrets, save_secret
+from evalhub.text import digest
+
+
+def _owner(name: str) -> str:
+    """Two names must not give one secret's name: at one gateway, the second key would replace the first."""
+    slug = slugify(name)[:80]
+    is_whole = slug == name.lower().replace(" ", "-")
+    return (slug or "api") + ("" if is_whole else f"-{digest(name)[:6]}")
 
 
 class KeyForm(SchemaForm):
@@ -40,8 +48,9 @@ class KeyForm(SchemaForm):
 
     def clean(self) -> None:
         if self.cleaned_data.get("new_key"):
-            owner = slugify(self.data.get("name", ""))[:90] or "api"
-            self.cleaned_data["secret"] = f"{owner}-{self.prefix or 'key'}"
+            self.cleaned_data["secret"] = (
+                f"{_owner(self.data.get('name', '').strip())}-{self.prefix or 'key'}"
+            )
         super().clean()
 
 

@@ -43,3 +43,12 @@ def test_a_model_agent_is_saved_with_its_tools(pages, service):
     typed = {"name": "m", "url": service.url, "model": "x", "tools": "5:Tool", "tools-5-name": "look_up"}
     pages.post("/agents/new/?kind=anthropic", typed)
     assert AgentVersion.objects.get().settings["tools"][0]["name"] == "look_up"
+
+
+@pytest.mark.parametrize("names", [("客服", "销售"), ("bot 1.5", "bot 15")])
+def test_two_agents_at_one_address_keep_their_own_keys(pages, service, typed, names):
+    for number, name in enumerate(names):
+        pages.post("/agents/new/", typed | {"name": name, "new_key": f"sk-{number}"})
+    for name in names:
+        pages.post("/agents/test/", {"agent": AgentVersion.objects.get(name=name).pk})
+    assert [call.headers["Authorization"] for call in service.calls] == ["Bearer sk-0", "Bearer sk-1"]
