@@ -37,7 +37,7 @@ class Hold:
                 raise Halted
 
 
-@dataclass
+@dataclass(eq=False)
 class CampaignPace(Pace):
     hold: Hold
     reserve: Callable[[], Awaitable[float]] | None = None  # Only calls to the agent have a request rate.

@@ -67,7 +67,7 @@ class A2AAgent(Agent):
         interface = Interface(self.url, self.protocol_version or "1.0")
         if not self.skip_card:
             # One campaign's trials share a pace. Where a card may lead depends on the keys.
-            key = (id(caller.pace), self.url, self.protocol_version, *self.secret_refs())
+            key = (caller.pace, self.url, self.protocol_version, *self.secret_refs())
             interface = await caller.client.shared.get(key, partial(self._read_card, caller))
         try:
             result = await self._send_and_wait(interface, conversation, caller)
