@@ -162,10 +162,7 @@ class HttpAgent(Agent):
         if self.stream:
             self.stream.check_whole(events, response.text)
         if output is None:
-            raise BadReply(
-                f"The reply has nothing at “{self.output}”: {shorten(response.text, 200)}. "
-                f"If the answer is there, mend its path{' or the event filter' if self.stream else ''}."
-            )
+            raise BadReply(self._why_no_answer(shorten(response.text, 200)))
         text, last = spoken_text(output), conversation.messages[-1]
         if last.role != "assistant" or last.tool_calls or last.content != text:
             last = Message(role="assistant", content=text)
@@ -174,6 +171,12 @@ class HttpAgent(Agent):
             last.usage, last.cost, last.seconds = reported.usage, reported.cost, response.seconds
         if self.thread and conversation.thread_id is None:
             _keep_thread(self.thread, documents, response, conversation, caller)
+
+    def _why_no_answer(self, reply: str) -> str:
+        return (
+            f"The reply has nothing at “{self.output}”: {reply}. "
+            f"If the answer is there, mend its path{' or the event filter' if self.stream else ''}."
+        )
 
     def _document(self, response: Response) -> Any:
         if response.headers.get("content-type", "").startswith("text/event-stream"):

@@ -24,6 +24,13 @@ def _names_a_function(target: str) -> str:
 Target = Annotated[str, Field(max_length=200), AfterValidator(_names_a_function)]
 
 
+class _FunctionService(HttpAgent):
+    def _why_no_answer(self, reply: str) -> str:
+        return (
+            f"The function returned no answer: {reply}. Return text, or a dict with “output” or “messages”."
+        )
+
+
 class PythonAgent(Agent):
     """A function that takes and returns what an `http` agent does. Only the relaying command runs it."""
 
@@ -44,7 +51,7 @@ class PythonAgent(Agent):
 
     @cached_property
     def _as_service(self) -> HttpAgent:
-        return HttpAgent(
+        return _FunctionService(
             url=function_url(self.target),
             output="not_null(output, messages[-1].content)",  # So a LangGraph state can be returned as it is.
             reset=Reset(url=function_url(self.reset)) if self.reset else None,

@@ -73,3 +73,11 @@ def test_a_conversation_starts_afresh_with_the_command_that_takes_over(run):
 
 def test_only_a_campaign_that_goes_by_relay_takes_replies(run):
     assert Command(run, run()["id"], "one").visit(step="join").status_code == 409
+
+
+def test_a_function_that_returns_no_answer_is_told_what_to_return(run):
+    spec = run.spec(relay=True, trials=1) | {"agent": {"kind": "python", "target": "bot:answer"}}
+    command = Command(run, run.api.post("campaigns/", spec).json()["id"], "one")
+    command.answer(command.next_call(), text="null")
+    [trial] = run.trials(run.report(command.campaign)["id"])
+    assert trial["outcome"] == "error" and "Return text, or a dict" in trial["reason"]
