@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from evalhub.text import dump_json, storable
+
 # A shorter key is a placeholder such as "none", and hiding that word would change what the agent said.
 SHORTEST_HIDDEN_SECRET = 8
 
@@ -42,7 +44,7 @@ def hide_secrets(reply: str, names: Mapping[str, str]) -> str:
     kept, end = [], 0
     for piece in pieces:
         if piece.has_changed:
-            text = json.dumps(piece.text, ensure_ascii=False) if piece.is_quoted else piece.text
+            text = dump_json(storable(piece.text)) if piece.is_quoted else piece.text
             kept += [reply[end : piece.span[0]], text]
             end = piece.span[1]
     return "".join([*kept, reply[end:]])

@@ -45,3 +45,7 @@ def test_a_secret_is_hidden_in_plain_events_in_parts_and_behind_escapes():
 def test_a_reply_without_the_secret_is_left_as_it_is():
     reply = 'data: {"n": 1.10, "text": "\\u00e9 none sk-A"}\n\ndata: "cut \\"short'
     assert hidden(reply) == reply
+
+
+def test_half_an_emoji_beside_the_secret_leaves_a_reply_that_can_be_sent_on():
+    assert hidden(json.dumps(SECRET + "\ud83d")) == '"‹KEY›\ufffd"'
