@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 from campaigns.engine.models import Campaign
 from campaigns.gates import in_slice
 from campaigns.reports.figures import Figures
+from campaigns.reports.tally import Tally, scored
 from evalhub.stats import sampling
 from evalhub.stats.correction import Corrected, correct
 from evalhub.stats.intervals import Estimate
@@ -82,6 +83,7 @@ class CorrectedFigures:
     as_failed: dict[str, Estimate | None] = field(default_factory=lambda: defaultdict(lambda: None))
     as_passed: dict[str, Estimate | None] = field(default_factory=lambda: defaultdict(lambda: None))
     sources: list[Findings] = field(default_factory=list)
+    uncovered: int = 0  # Scored trials that had no verdict in the grading that a source was drawn from.
 
     @property
     def labels(self) -> int:
@@ -103,6 +105,8 @@ class CorrectedFigures:
 
 def samples_of(campaign: Campaign) -> list[Sample]:
     """In the order drawn, with those that a campaign graded again inherits."""
+    if campaign.origin_id and not campaign.is_listed:
+        return []  # It studies a judge on chosen transcripts, for which no sample speaks.
     return list(Sample.objects.filter(campaign_id=campaign.origin_id or campaign.pk).order_by("id"))
 
 
@@ -139,12 +143,17 @@ def corrected_figures(
         for name in new:
             setattr(figures, name, found[name])
             figures.as_failed[name], figures.as_passed[name] = (end[name] for end in ends)
+    if figures.sources:
+        covered = min(sum(n for _, n in source.sample.population.values()) for source in figures.sources)
+        figures.uncovered = max(0, sum(map(scored, _tallies(campaign, where or {}))) - covered)
     return figures
 
 
 def automatic_figures(campaign: Campaign, where: Mapping[str, str]) -> dict[str, Any]:
     """What the corrected figures of this slice stand beside."""
-    tallies = [
-        tally for facets, tally in campaign.tasks.values_list("facets", "tally") if in_slice(facets, where)
-    ]
-    return Figures(tallies).headline(campaign.k)
+    return Figures(_tallies(campaign, where)).headline(campaign.k)
+
+
+def _tallies(campaign: Campaign, where: Mapping[str, str]) -> list[Tally]:
+    rows = campaign.tasks.values_list("facets", "tally")
+    return [tally for facets, tally in rows if in_slice(facets, where)]

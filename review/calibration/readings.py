@@ -13,6 +13,8 @@ from review.calibration.corrected import Findings, Row, samples_of
 from review.queue.labels import current_labels
 from review.queue.models import Dispute, Item, Label, Sample, Verdict
 
+RECENT_CAMPAIGNS = 100
+
 
 @dataclass
 class Reading:
@@ -28,6 +30,7 @@ class Reading:
     item: Row
     sample: Sample
     weight: float  # 0: it is in no rate, being chosen by hand or in a sample that has only begun.
+    lacks_failures: bool  # Some of its sample's failures do not say whether this judge's question failed.
     labels: list[Label] = field(default_factory=list)  # See `with_labels`.
 
     @property
@@ -55,17 +58,17 @@ def readings_of(campaign: Campaign, judge: str | None = None) -> list[Reading]:
     for sample in samples:
         findings = Findings(sample)
         weights = findings.weights() if sample.is_random else {}
-        for row in findings.settled:
+        answers = [_answer(row, sample, judge, is_only) for row in findings.settled]
+        lacks_failures = None in answers
+        for row, reviewer in zip(findings.settled, answers, strict=True):
             if (row.task, row.number) not in graded:
                 continue
             trial_id, fingerprint, outcome, result = graded[row.task, row.number]
             passed, reason = _score(result, judge) if judge else _outcome(outcome, result)
-            reviewer = _answer(row, sample, judge, is_only) if judge else row.verdict == Verdict.PASS
             if passed is not None and reviewer is not None and (row.task, fingerprint) not in disputed:
-                verdicts, weight = (reviewer, passed, reason), weights.get(row.id, 0)
-                readings.append(
-                    Reading(trial_id, campaign, row.task, row.number, *verdicts, row, sample, weight)
-                )
+                trial, verdicts = (trial_id, campaign, row.task, row.number), (reviewer, passed, reason)
+                weight = weights.get(row.id, 0)
+                readings.append(Reading(*trial, *verdicts, row, sample, weight, lacks_failures))
     return readings
 
 
@@ -83,10 +86,10 @@ def _outcome(outcome: str, result: dict[str, Any]) -> tuple[bool | None, str]:
     return passed, result.get("reason") or "\n".join(reasons)
 
 
-def _answer(row: Row, sample: Sample, judge: str, is_only: bool) -> bool | None:
+def _answer(row: Row, sample: Sample, judge: str | None, is_only: bool) -> bool | None:
     """The reviewers' answer to this judge's question. A bare “fail” answers it only for a lone judge."""
-    if row.verdict == Verdict.PASS:
-        return True
+    if row.verdict == Verdict.PASS or not judge:
+        return row.verdict == Verdict.PASS
     if judge in row.answers:
         return row.answers[judge]
     return False if is_only and len(sample.questions) < 2 and not any(row.answers.values()) else None
@@ -132,7 +135,20 @@ def with_labels(readings: list[Reading]) -> list[Reading]:
     return readings
 
 
-def labelled_trials(name: str) -> list[Reading]:
-    """Every trial with a settled answer to this judge's question, chosen ones too, for improving it."""
-    readings = [reading for campaign, _ in judged_campaigns(name) for reading in readings_of(campaign, name)]
-    return with_labels(once_each(readings))
+def labelled_trials(name: str, version: str) -> list[Reading]:
+    """Every trial with a settled answer to this judge's question, chosen ones too, for improving it.
+
+    Where this version did not grade a campaign, another version's verdicts stand in.
+    """
+    judged = [*judged_campaigns(name), *judged_campaigns(name, version)]
+    campaigns = {campaign.origin_id or campaign.pk: campaign for campaign, _ in judged}.values()
+    return with_labels(once_each([one for campaign in campaigns for one in readings_of(campaign, name)]))
+
+
+def newest_graded_by(name: str, version: str) -> Campaign | None:
+    """The campaign to draw this judge's next sample from."""
+    finished = Campaign.objects.filter(is_listed=True, status=Campaign.Status.FINISHED)
+    for campaign in finished.order_by("-id")[:RECENT_CAMPAIGNS]:
+        if any((judge["name"], judge["version"]) == (name, version) for judge in judges_of(campaign)):
+            return campaign
+    return None

@@ -32,6 +32,7 @@ class Assessment:
     lapses_at: datetime | None
     is_provisional: bool
     may_flatter: bool
+    lacks_failures: bool
     is_simulated: bool
 
 
@@ -63,6 +64,9 @@ def assess(readings: list[Reading]) -> Assessment:
     deciding = ever if is_open and ever["standing"] == "not_trusted" else fresh
     rates, distinct = agreement_of(readings), once_each(readings)
     rates["confusion"] = agreement.confusion(Pair(r.task, r.reviewer, r.judge) for r in distinct)._asdict()
+    lacks_failures = any(reading.lacks_failures for reading in readings)
+    if lacks_failures and not rates["catches_failures"]:
+        rates["kappa"] = None  # On the passes alone it would be 0, however good the judge.
     return Assessment(
         readings=distinct,
         rates=rates,
@@ -73,6 +77,7 @@ def assess(readings: list[Reading]) -> Assessment:
         lapses_at=max(fresh_ends.values()) if deciding["standing"] == "trusted" else None,
         is_provisional=any(r.sample.pk not in ends for r in readings),
         may_flatter=bool(rates["catches_failures"]) and _may_flatter(readings),
+        lacks_failures=lacks_failures,
         is_simulated=any(reading.item.is_simulated for reading in readings),
     )
 

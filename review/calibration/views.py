@@ -13,7 +13,7 @@ from evalhub.forms import Form
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from review.calibration.corrected import Findings, automatic_figures, corrected_figures, samples_of
-from review.calibration.readings import counted_readings, judges_of, with_labels
+from review.calibration.readings import counted_readings, judges_of, newest_graded_by, with_labels
 from review.calibration.standing import (
     Assessment,
     assess,
@@ -124,7 +124,8 @@ def _calibration(request: TeamRequest, assessment: Assessment, context: dict[str
 @requires(Ability.VIEW)
 def judge_calibration(request: TeamRequest, judge_id: int) -> HttpResponse:
     judge = get_object_or_404(JudgeVersion, pk=judge_id)
-    return _calibration(request, assess_judge(judge.name, judge.version), {"judge": judge})
+    context = {"judge": judge, "to_sample": newest_graded_by(judge.name, judge.version)}
+    return _calibration(request, assess_judge(judge.name, judge.version), context)
 
 
 @requires(Ability.VIEW)
@@ -137,7 +138,8 @@ def campaign_calibration(request: TeamRequest, campaign_id: int) -> HttpResponse
                 stored = get_object_or_404(JudgeVersion, name=judge["name"], version=judge["version"])
                 return redirect("judge-calibration", stored.pk)
         raise Http404
-    return _calibration(request, assess(counted_readings(campaign)), {"campaign": campaign})
+    context = {"campaign": campaign, "to_sample": campaign if campaign.has_ended else None}
+    return _calibration(request, assess(counted_readings(campaign)), context)
 
 
 class TrustForm(Form):

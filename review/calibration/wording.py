@@ -22,9 +22,12 @@ def corrected_sentence(figures: CorrectedFigures, automatic: Mapping[str, Any], 
     found = [percent(getattr(figures, name)["value"]) for name in shown]
     said = [percent(automatic[name] and automatic[name]["value"]) for name in shown]
     every_time = f", and about {found[1]} of tasks pass {k} tries in a row" if len(found) > 1 else ""
+    left_out = counted(figures.uncovered, "try", "tries")
+    gap = f" The sample says nothing of {left_out} that had no verdict when it was drawn."
     return (
         f"{read} Going by those, the agent passes about {found[0]} of tries{every_time}. "
         f"The automatic grading says {'the same' if said == found else ' and '.join(said)}."
+        f"{gap if figures.uncovered else ''}"
     )
 
 
@@ -49,6 +52,8 @@ def standing_sentence(assessment: Assessment) -> str:
         return "Nobody has checked it yet. Draw a random sample for reviewers to label."
     if assessment.is_provisional:
         return "A sample is still being labelled, and only a completed one can earn or lose trust."
+    if assessment.lacks_failures and "failures" in assessment.short_of:
+        return "Too few of the reviewers' failures answer its question. Draw a new sample, which will ask it."
     if assessment.short_of == ["failures"]:
         return "Reviewers have met too few failures to tell whether it catches them: a good agent leaves few."
     if assessment.short_of == ["passes"]:

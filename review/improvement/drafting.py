@@ -6,7 +6,7 @@ from review.calibration.readings import labelled_trials
 
 def draft_of(version: JudgeVersion) -> Draft:
     """Its next version, from what the reviewers have labelled."""
-    readings = labelled_trials(version.name)
+    readings = labelled_trials(version.name, version.version)
     trials = Trial.objects.select_related("task").in_bulk(reading.trial_id for reading in readings)
     labelled = [
         Labelled(trials[r.trial_id], r.reviewer, r.judge, "\n".join(r.notes), r.item.is_simulated)

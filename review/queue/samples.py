@@ -53,6 +53,9 @@ class Frame:
 def frame_of(campaign: Campaign, where: dict[Any, str]) -> Frame:
     if not campaign.has_ended:
         raise Conflict("A sample is drawn from all of a campaign's trials. Wait until it has finished.")
+    if campaign.origin_id and (not campaign.is_listed or campaign.status == Campaign.Status.CANCELLED):
+        # Its samples would be the origin's, and pass there for a random draw from all of it.
+        raise Refusal(f"This graded only a part of {campaign.origin}. Draw the sample from that campaign.")
     tasks = {
         id: (key, facets)
         for id, key, facets in campaign.tasks.values_list("id", "key", "facets")

@@ -14,6 +14,7 @@ from review.calibration.standing import assess_judge
 from review.queue.models import Sample
 from tests import support
 from tests.conftest import browser_of
+from tests.judging import import_rows
 from tests.reviewing import by_table, calibration, claim, draw, imported, review
 from tests.running import chat_reply, status
 
@@ -173,7 +174,7 @@ def test_each_of_several_judges_is_held_to_its_own_question(run, api, pages, jud
         "kind": {"both_pass": 2, "judge_too_lenient": 1},
         "harsh": {"judge_too_strict": 2, "both_fail": 1},
     }
-    [missed] = [reading for reading in labelled_trials("kind") if not reading.reviewer]
+    [missed] = [reading for reading in labelled_trials("kind", "1") if not reading.reviewer]
     assert (missed.task, missed.notes) == ("t1", ["Rude."])
     page = pages.get(f"/judges/{JudgeVersion.objects.get(name='kind').pk}/calibration/").text
     assert "Its own reason." in page
@@ -213,3 +214,47 @@ def test_a_cancelled_grading_does_not_wipe_out_a_judges_record(run, api, judges)
     again = run.report(api.post(f"campaigns/{campaign}/regrade/", {}).json()["id"])["id"]
     assert api.post(f"campaigns/{again}/cancel/").json()["status"] == "cancelled"
     assert calibration(api, campaign)["judges"][0]["standing"] == "not_trusted"
+    assert "only a part" in api.post(f"campaigns/{again}/samples/", {"by": "trial", "size": 4}).text
+
+
+def test_an_audits_chosen_transcripts_never_pass_for_a_random_sample(api, judges):
+    campaign = imported(api, tasks(30, "1", "a") | tasks(5, "0", "b"))
+    review(api, draw(api, campaign, size=4))
+    judge = api.post("judges/", judges[0]).json()["id"]
+    study = api.post(f"judges/{judge}/audits/", {"campaign": campaign, "transcripts": 10}).json()
+    placebo = study["campaigns"][0]["id"]
+    Campaign.objects.update(status="finished")
+    assert "only a part" in api.post(f"campaigns/{placebo}/samples/", {"by": "trial", "size": 4}).text
+    assert calibration(api, placebo)["corrected"]["mean"] is None
+
+
+def graded_again(run, campaign, **changes):
+    return run.report(run.api.post(f"campaigns/{campaign}/regrade/", changes).json()["id"])["id"]
+
+
+def test_a_judge_whose_question_was_never_asked_gets_no_kappa(run, api, pages, judges):
+    outcomes = tasks(3, "1", "a") | tasks(3, "0", "b")
+    campaign = imported(api, outcomes)
+    review(api, draw(api, campaign), by_table(outcomes))
+    again = graded_again(run, campaign, judges=judges, keep_imported=False)
+    harsh = calibration(api, again)["judges"][1]
+    assert (harsh["accepts_good"]["value"], harsh["catches_failures"], harsh["kappa"]) == (0, None, None)
+    page = pages.get(f"/judges/{JudgeVersion.objects.get(name='kind').pk}/calibration/").text
+    assert "answer its question" in page
+    assert f"/campaigns/{again}/samples/new/" in page
+
+
+def test_a_sample_says_which_trials_it_could_not_draw(run, api, judges):
+    rows = [{"task": n, "output": "Done.", "passed": "pass" if n < 4 else ""} for n in range(7)]
+    campaign = import_rows(api, rows)
+    review(api, draw(api, campaign))
+    again = graded_again(run, campaign, judges=judges[:1], keep_imported=False)
+    assert "says nothing" not in calibration(api, campaign)["summary"]
+    assert "says nothing of 3 tries" in calibration(api, again)["summary"]
+
+
+def test_a_version_learns_from_its_own_mistakes(run, api, judges):
+    campaign = run(4, trials=1, judges=judges[:1])["id"]
+    review(api, draw(api, campaign), lambda item: {"verdict": "fail"})
+    graded_again(run, campaign, judges=[judges[0] | {"version": "2", "model": "fail"}])
+    assert [{one.judge for one in labelled_trials("kind", v)} for v in "12"] == [{True}, {False}]
