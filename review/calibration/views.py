@@ -36,16 +36,22 @@ CELLS = {
 }
 
 
-def _corrected(campaign: Campaign, where: dict[str, str]) -> dict[str, Any]:
-    figures, automatic = corrected_figures(campaign, where), automatic_figures(campaign, where)
-    sentence = corrected_sentence(figures, automatic, campaign.k)
-    return {"campaign": campaign, "figures": figures, "automatic": automatic, "sentence": sentence}
-
-
 @requires(Ability.VIEW)
 def corrected_panel(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
-    context = _corrected(campaign, {}) | {"has_samples": any(s.is_random for s in samples_of(campaign))}
+    figures, automatic = corrected_figures(campaign), automatic_figures(campaign, {})
+    samples = [sample for sample in samples_of(campaign) if sample.is_random]
+    needs = "It takes a sample of whole tasks."
+    if any(sample.by == Sample.By.TASK and not sample.where for sample in samples):
+        needs = f"Too few tasks have a pass or a fail for {campaign.k} tries."
+    context = {
+        "campaign": campaign,
+        "figures": figures,
+        "automatic": automatic,
+        "sentence": corrected_sentence(figures, automatic, campaign.k),
+        "has_samples": bool(samples),
+        "pass_hat_needs": "" if figures.pass_hat else needs,
+    }
     return render(request, "review/calibration/_corrected.html", context)
 
 

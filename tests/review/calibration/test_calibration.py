@@ -86,6 +86,12 @@ def test_unsure_is_left_out_counted_and_tried_both_ways_for_gates(api):
     assert (values, figures.labels, figures.unsure) == (pytest.approx([1 / 2, 2 / 3, 3 / 4]), 3, 1)
 
 
+def test_a_sample_by_task_that_cannot_give_pass_hat_says_why(api, pages):
+    campaign = imported(api, tasks(2, "11", "a"))
+    review(api, draw(api, campaign, "task"), by_table({"a0": "11", "a1": "1?"}))
+    assert "Too few tasks have a pass or a fail" in pages.get(f"/campaigns/{campaign}/corrected/").text
+
+
 def test_the_table_counts_labels_and_the_rates_weigh_them(api, pages):
     campaign = imported(api, tasks(36, "1", "a") | tasks(4, "0", "b"))
     review(api, draw(api, campaign, size=8), lambda item: {"verdict": "fail", "note": "<b>wrong</b>"})
