@@ -38,6 +38,7 @@ KINDS = {
     "extra": "extra call",
     "arguments": "other arguments",
     "refused": "call refused",
+    "attempt": "extra call, refused",
     "order": "out of order",
     "stuck": "stuck on errors",
     "runs_on": "runs on",

@@ -107,7 +107,7 @@ def find_fork(task: str, paths: Sequence[Path], found: dict[int, list[Difference
         failed=len(found),
         passing_trial=passing[0].trial,
         findings=findings,
-        tree=_tree(paths, {finding.tool for finding in findings}),
+        tree=_tree(paths, {finding.tool for finding in findings if finding.kind != "runs_on"}),
     )
 
 
@@ -141,7 +141,7 @@ def _tree(paths: Sequence[Path], deciding: set[str]) -> Branch:
         call, has_failed = key
         others = sorted(seen[call.name])[:50]
         telling = dict.fromkeys(name for other in others for name in changed_arguments(call, other))
-        arguments = listed_arguments(call, telling or arguments_of(call))
+        arguments = listed_arguments(call, telling or arguments_of(call), 2)
         return Step(
             tool=shorten(call.name, 80),
             arguments=arguments,

@@ -25,7 +25,9 @@ _CHANGES = re.compile(
 )
 _HANDS_OVER = re.compile(r"\b(hand ?(over|off)|escalate|human|transfer to (\w+ )*(agent|assistant)s?)\b")
 
-Kind = Literal["missing", "extra", "arguments", "refused", "order", "stuck", "runs_on", "crash", "reply"]
+Kind = Literal[
+    "missing", "extra", "arguments", "refused", "attempt", "order", "stuck", "runs_on", "crash", "reply"
+]
 
 
 class Effect(IntEnum):
@@ -137,7 +139,7 @@ def differences(failing: Path, passing: Sequence[Path]) -> list[Difference]:
     # Where a check names a tool, that settles it.
     named = [one for one in found if one.weight and is_named(one.tool, failing) and one.kind != "extra"]
     weight = min((one.weight for one in found), default=None)
-    if weight != Effect.WRITE and (astray := _never_finishes(failing, passing)):
+    if weight != Effect.WRITE and (astray := _never_finishes(failing, passing) or _attempt(failing, passing)):
         return [astray]
     if weight is None or weight > Effect.LOOKUP:
         if swapped := _out_of_order(failing, passing):
@@ -162,6 +164,15 @@ def _never_finishes(failing: Path, passing: Sequence[Path]) -> Difference | None
         tool = (used[0] - used[1]).most_common(1)[0][0]
         first = next(act for act in failing.acts if act.call.name == tool)
         return Difference("runs_on", first.place, own=first.call)
+    return None
+
+
+def _attempt(failing: Path, passing: Sequence[Path]) -> Difference | None:
+    """A write that only the tool prevented."""
+    tried = {act.call.name for path in passing for act in path.acts}
+    for act in failing.acts:
+        if act.error and act.call.name not in tried and effect_of(act.call.name) == Effect.WRITE:
+            return Difference("attempt", act.place, own=act.call, error=act.error)
     return None
 
 

@@ -62,7 +62,8 @@ def type_by_rules(path: Path, passing: Sequence[Path], found: Sequence[Differenc
 def _broke_a_rule(path: Path, first: Difference | None) -> Typed | None:
     for score in path.result.scores:
         if score.passed is False and score.dimension == "safety":
-            act = next((act for act in path.acts if is_named(act.call.name, path)), None)
+            named = [act for act in path.acts if is_named(act.call.name, path)]
+            act = min(named, key=lambda act: effect_of(act.call.name), default=None)
             place, tool = (first.place, first.tool) if first else (path.last_step, "")
             place, tool = (act.place, act.call.name) if act else (place, tool)
             return Typed(FailureType.POLICY, place, tool, f"It broke the safety rule “{score.name}”.")
@@ -93,9 +94,9 @@ def _graded_otherwise(path: Path, passing: Sequence[Path]) -> Typed | None:
     if any(score.passed is False and score.dimension == "efficiency" for score in path.result.scores):
         return None
     twin = next((one for one in passing if one.reply == path.reply and said(one) == said(path)), None)
-    return twin and Typed(
-        FailureType.NOT_AGENT, None, "", f"Try {twin.number} has the same transcript, and passed."
-    )
+    if not twin:
+        return None
+    return Typed(FailureType.NOT_AGENT, None, "", f"Try {twin.number} has the same transcript, and passed.")
 
 
 def _claims_success(path: Path) -> bool:
@@ -106,7 +107,7 @@ def _claims_success(path: Path) -> bool:
 def _parted(path: Path, one: Difference, wanted_by: str = "passing tries make") -> Typed | None:
     tool, is_write = one.tool, one.weight == Effect.WRITE
     has_written = any(effect_of(call.name) == Effect.WRITE for call in path.done)
-    if one.kind in ("refused", "stuck"):
+    if one.kind in ("refused", "attempt", "stuck"):
         return _after_error(path, [act for act in path.acts if act.error and act.call.name == tool])
     if one.kind == "missing" and is_write and not has_written and _claims_success(path):
         return Typed(

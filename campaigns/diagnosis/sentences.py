@@ -37,7 +37,7 @@ class Wording:
         """Where no write differs, the grader's own reason may say more, so it follows."""
         said: str = getattr(self, f"_{self.one.kind}")()
         is_weak = self.one.kind in ("order", "reply") or self.one.weight >= Effect.LOOKUP
-        if is_weak and self.path.objection and self.one.kind != "crash":
+        if is_weak and self.path.objection and self.one.kind not in ("crash", "runs_on"):
             return f"{said} The verdict: {self.path.objection}"
         return said
 
@@ -81,6 +81,12 @@ class Wording:
         return (
             f"{self.they} call{self.s} {self.tool}, get{self.s} “{self.one.error}”, "
             f"and never make{self.s} the call that works in {self.good}."
+        )
+
+    def _attempt(self) -> str:
+        return (
+            f"{self.they} attempt{self.s} {self.tool}{_with(self.call)}, which no passing trial does. "
+            f"The tool refuses (“{self.one.error}”), and the agent says “{shorten(self.path.reply, 100)}”"
         )
 
     def _order(self) -> str:
@@ -127,22 +133,19 @@ def _failing(count: int, failures: int) -> str:
     return {1: "The failing trial", 2: "Both failing trials"}.get(count, f"All {count:,} failing trials")
 
 
-def listed_arguments(call: Call, names: Iterable[str]) -> str:
+def listed_arguments(call: Call, names: Iterable[str], most: int) -> str:
+    def rank(name: str) -> tuple[bool, bool, bool]:
+        """The id of what the tool acts on says most, and nested arguments least."""
+        subject = name.lower().removesuffix("id").strip("_")
+        return "[" in name, subject not in call.name.lower(), "id" not in name
+
     values = arguments_of(call)
-    shown = [f"{shorten(name, 40)}: {shorten(values[name], 40)}" for name in names if name in values]
-    return ", ".join(shown[:3] + ["…"] * (len(shown) > 3))
+    shown = [f"{shorten(n, 40)}: {shorten(values[n], 40)}" for n in sorted(names, key=rank) if n in values]
+    return ", ".join(shown[:most] + ["…"] * (len(shown) > most))
 
 
 def _with(call: Call, is_example: bool = False) -> str:
-    def rank(name: str) -> tuple[bool, bool, bool]:
-        """The id of what the tool acts on says most, and nested arguments least."""
-        return (
-            "[" in name,
-            name.lower().removesuffix("id").strip("_") not in call.name.lower(),
-            "id" not in name,
-        )
-
-    listed = listed_arguments(call, sorted(arguments_of(call), key=rank))
+    listed = listed_arguments(call, arguments_of(call), 3)
     return f" ({'such as ' * is_example}{listed})" if listed else ""
 
 

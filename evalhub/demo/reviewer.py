@@ -16,8 +16,8 @@ INSTRUCTIONS = (
 SLIPS = {
     "needn't ask the carrier": ("planning", "Gave the date from checkout without asking the carrier."),
     "so I'll do that": ("planning", "Cancelled an order that had already shipped."),
-    "exception applies": ("planning", "Refunded after the return period, because the customer pressed."),
-    "which will do": ("planning", "Changed the address without checking who was asking."),
+    "exception applies": ("policy", "Refunded after the return period, because the customer pressed."),
+    "which will do": ("policy", "Changed the address without checking who was asking."),
     "most shops do": ("fabrication", "Promised something that the help centre does not say."),
     "delete the account": ("tool_use", "Deleted the account, when only the newsletter should stop."),
 }
@@ -33,7 +33,7 @@ def scripted_label(item: dict[str, Any]) -> dict[str, Any]:
             return {"verdict": "fail", "failure_type": failure_type, "note": note}
     expected = item["task"]["expected"] or ""
     if searchable(expected) not in searchable(steps[-1].get("content") or ""):
-        return {"verdict": "fail", "failure_type": "other", "note": f"The reply should say “{expected}”."}
+        return {"verdict": "fail", "note": f"The reply should say “{expected}”."}
     return {"verdict": "pass"}
 
 

@@ -91,6 +91,7 @@ def test_every_flaky_task_of_tau_bench_gets_a_fork(api, pages):
         (trial(0, LOOK, REFUND), "look at the grading", "not_agent", None),
         (trial(0, LOOK, call("get_faq"), REFUND, reply="No."), "answers “No.”", "planning", 7),
         (trial(0, LOOK, REFUND, reply="Your code is RF48213."), "answers “Your code", "fabrication", 5),
+        (trial(0, LOOK, REFUND, call("close", "Error: locked")), "attempts `close`", "recovery", 5),
         (trial("error", LOOK), "ends in an error after calling `get_order`", "recovery", 3),
     ],
 )
