@@ -4,30 +4,19 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 
 from evalhub.text import dump_json, storable
 
 # A shorter key is a placeholder such as "none", and hiding that word would change what the agent said.
 SHORTEST_HIDDEN_SECRET = 8
 
+_STRING = r'"(?:[^"\\\r\n]++|\\.)*+"?'
 _PARTS = re.compile(
-    r"^event:(?P<event>[^\r\n]*)"
-    r'|^data: ?+(?:(?=[{\["])|(?P<plain>[^\r\n]*))'
-    r'|(?P<quoted>"(?:[^"\\\r\n]++|\\.)*+"?)(?P<colon>\s*:)?',
+    rf"({_STRING})(?:(\s*+:\s*+)({_STRING})?)?"  # A string, or a key and any string after it.
+    r"|^event:([^\r\n]*)"
+    r'|^data: ?+(?:(?=[{\["])|([^\r\n]*))',
     re.MULTILINE,
 )
-
-
-@dataclass(slots=True)
-class _Piece:
-    """A JSON string, or an event's plain data."""
-
-    span: tuple[int, int]
-    text: str
-    is_quoted: bool
-    has_changed: bool = False
 
 
 def hide_secrets(reply: str, names: Mapping[str, str]) -> str:
@@ -37,51 +26,62 @@ def hide_secrets(reply: str, names: Mapping[str, str]) -> str:
         return reply
     for secret, mark in marks.items():
         reply = reply.replace(secret, mark)
-    pieces, runs = _read_pieces(reply)
+    texts, spans, runs = _read_pieces(reply)
+    before = list(texts)
     for run in runs:
         for secret, mark in marks.items():
-            _hide_across(run, secret, mark)
-    kept, end = [], 0
-    for piece in pieces:
-        if piece.has_changed:
-            text = dump_json(storable(piece.text)) if piece.is_quoted else piece.text
-            kept += [reply[end : piece.span[0]], text]
-            end = piece.span[1]
-    return "".join([*kept, reply[end:]])
+            _hide_across(texts, run, secret, mark)
+    if texts == before:
+        return reply
+    kept, done = [], 0
+    for text, old, (start, end) in zip(texts, before, spans, strict=True):
+        if text != old:
+            kept += [reply[done:start], text if reply[start:end] == old else dump_json(storable(text))]
+            done = end
+    return "".join([*kept, reply[done:]])
 
 
-def _read_pieces(reply: str) -> tuple[list[_Piece], list[list[_Piece]]]:
-    """All pieces, and the runs that a reader may join: those under one key, in any event or in one kind."""
-    pieces: list[_Piece] = []
-    runs: dict[tuple[str, str], list[_Piece]] = defaultdict(list)
+def _read_pieces(reply: str) -> tuple[list[str], list[tuple[int, int]], list[list[int]]]:
+    """Each JSON string and each event's plain data, where they stand, and the runs that a reader may join.
+
+    A run is the pieces under one key, in all events or in those of one name.
+    """
+    texts: list[str] = []
+    spans = []
+    runs: dict[tuple[str, str], list[int]] = defaultdict(list)
     event = key = ""
     for part in _PARTS.finditer(reply):
-        if part["event"] is not None:
-            event = part["event"].strip()
-        elif part["colon"]:
-            key = part["quoted"]
-        else:
-            key = key if part["quoted"] else ""
-            if kind := part.lastgroup:
-                pieces.append(piece := _Piece(part.span(kind), part[kind], is_quoted=False))
-                if kind == "quoted":
-                    with suppress(ValueError):
-                        piece.text, piece.is_quoted = json.loads(piece.text), True
-                for among in {"", event}:
-                    runs[among, key].append(piece)
-    return pieces, list(runs.values())
+        first, colon, value, name, plain = part.groups()
+        if name is not None:
+            event = name.strip()
+        key = first if colon else key if first else ""
+        quoted = value if colon else first
+        if quoted or plain:
+            runs["", key].append(len(texts))
+            if event:
+                runs[event, key].append(len(texts))
+            texts.append(plain or _unquoted(quoted))
+            spans.append(part.span(part.lastindex or 0))
+    return texts, spans, list(runs.values())
 
 
-def _hide_across(run: list[_Piece], secret: str, mark: str) -> None:
+def _unquoted(quoted: str) -> str:
+    if "\\" not in quoted and len(quoted) > 1 and quoted[-1] == '"':
+        return quoted[1:-1]
+    try:
+        return str(json.loads(quoted))
+    except ValueError:
+        return quoted
+
+
+def _hide_across(texts: list[str], run: list[int], secret: str, mark: str) -> None:
     """The piece in which the secret starts gets the mark, and the others lose their part of it."""
-    joined = "".join(piece.text for piece in run)
+    joined = "".join([texts[place] for place in run])
     if secret not in joined:
         return
     letters, start = list(joined), 0
     for found in re.finditer(re.escape(secret), joined):
         letters[found.start() : found.end()] = [mark, *[""] * (len(secret) - 1)]
-    for piece in run:
-        end = start + len(piece.text)
-        text, start = "".join(letters[start:end]), end
-        if text != piece.text:
-            piece.text, piece.has_changed = text, True
+    for place in run:
+        end = start + len(texts[place])
+        texts[place], start = "".join(letters[start:end]), end
