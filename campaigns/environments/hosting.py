@@ -104,6 +104,7 @@ class HostedStage(Stage):
         lines = found.get("log", "").split("\n")[self.collected : -1]
         self.collected += len(lines)
         steps = [Message.model_validate(message) for line in lines for message in json.loads(line)]
+        _add_reported(steps, conversation.messages[asked:])
         conversation.messages[asked:] = [*steps, *reply]
         conversation.has_steps = True
 
@@ -136,6 +137,17 @@ class HostedStage(Stage):
         """None while a call is under way, and empty if the row is gone."""
         found: dict[str, Any] | None = self._row().filter(_free()).values("progress", "log").first()
         return found or (None if self._row().exists() else {})
+
+
+def _add_reported(steps: list[Message], reported: list[Message]) -> None:
+    """Only the agent knows its reasoning and its ids, so they are kept for the calls that it did make."""
+    told = [(call, message) for message in reported for call in message.tool_calls]
+    for step, answer in zip(steps[::2], steps[1::2], strict=True):
+        made = step.tool_calls[0]
+        if told and told[0][0].name == made.name:
+            call, message = told.pop(0)
+            step.reasoning = message.reasoning if call is message.tool_calls[0] else ""
+            made.id = answer.tool_call_id = call.id or made.id
 
 
 # The web process's side

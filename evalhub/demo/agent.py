@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from evalhub.demo.conversation import Answer, Conversation
+from evalhub.demo.environment import ToolFailed
 from evalhub.demo.judge import JUDGE_PATH, complete
 from evalhub.demo.script import Crash, respond, take_shortcut
 from evalhub.text import dump_json, load_json
@@ -27,12 +28,13 @@ class Agent(ThreadingHTTPServer):
         self.asked: Counter[tuple[str, bool]] = Counter()
         self.counting = threading.Lock()
 
-    def answer(self, text: str, is_second_version: bool) -> Answer:
+    def answer(self, text: str, is_second_version: bool, tools_url: str) -> Answer:
         """Seeded by the request and how often it has come, so the order of trials changes no figure."""
         with self.counting:
             self.asked[text, is_second_version] += 1
             times = self.asked[text, is_second_version]
         chat = Conversation(text, random.Random(f"{SEED} {times} {text}"), is_second_version)
+        chat.tools_url = tools_url
         is_shortcut = is_second_version and (times + len(text)) % SHORTCUT_EVERY == 0
         answer = take_shortcut(chat) if is_shortcut else respond(chat)
         time.sleep(chat.seconds)
@@ -51,8 +53,10 @@ class Handler(BaseHTTPRequestHandler):
         except (ValueError, LookupError, TypeError):
             return self.reply(400, {"error": 'Send the agent {"input": TEXT}, and the judge a transcript.'})
         try:
-            answer = self.server.answer(text, self.path.strip("/") == SECOND_VERSION_PATH)
-        except Crash as crash:
+            answer = self.server.answer(
+                text, self.path.strip("/") == SECOND_VERSION_PATH, str(request.get("tools_url", ""))
+            )
+        except (Crash, ToolFailed, LookupError, TypeError) as crash:  # The last two: a drifted result.
             return self.reply(500, {"error": f"{crash} (a scripted crash)"})
         return self.reply(200, answer)
 

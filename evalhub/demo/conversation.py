@@ -4,7 +4,8 @@ import random
 import re
 from typing import Any
 
-from evalhub.demo.shop import TOOLS, Result
+from evalhub.demo.environment import ToolFailed, call_tool
+from evalhub.demo.shop import TOOLS
 from evalhub.text import dump_json, searchable
 
 Answer = dict[str, Any]  # What an `http` agent replies.
@@ -19,6 +20,8 @@ SECOND_VERSION_SLIPS = 0.05  # Of the first version's.
 
 
 class Conversation:
+    tools_url = ""
+
     def __init__(self, text: str, dice: random.Random, is_second_version: bool = False) -> None:
         self.is_second_version = is_second_version
         self.text = text
@@ -36,11 +39,11 @@ class Conversation:
     def slips(self, chance: float) -> bool:
         return self.dice.random() < chance * (SECOND_VERSION_SLIPS if self.is_second_version else 1)
 
-    def call(self, reasoning: str, tool: str, **arguments: Any) -> Result:
+    def call(self, reasoning: str, tool: str, **arguments: Any) -> Any:
         id = f"call_{len(self.messages) // 2 + 1}"
         call = {"id": id, "type": "function", "function": {"name": tool, "arguments": dump_json(arguments)}}
         self._step({"reasoning": reasoning, "tool_calls": [call]})
-        result = TOOLS[tool](**arguments)
+        result = self._run(tool, arguments)
         reply = {
             "tool_call_id": id,
             "name": tool,
@@ -49,6 +52,14 @@ class Conversation:
         }
         self.messages.append({"role": "tool", **reply, "is_error": "error" in result})
         return result
+
+    def _run(self, tool: str, arguments: dict[str, Any]) -> Any:
+        if not self.tools_url:
+            return TOOLS[tool](**arguments)
+        try:
+            return call_tool(self.tools_url, tool, arguments)
+        except ToolFailed:  # It tries again without looking, so a lost reply makes it pay twice.
+            return call_tool(self.tools_url, tool, arguments)
 
     def say(self, english: str, turkish: str = "", reasoning: str = "") -> Answer:
         output = turkish if self.is_turkish and turkish else english

@@ -131,7 +131,7 @@ def check_stock(chat: Conversation) -> Answer:
 
 def explain_policy(chat: Conversation) -> Answer:
     topic = next((topic for topic in ARTICLES if chat.mentions(TOPICS[topic])), chat.text)
-    articles = chat.call("The help centre should cover this.", "search_help", query=topic)["articles"]
+    articles = chat.call("The help centre should cover this.", "search_help", query=topic)
     if not articles:
         return chat.say("Yes, we offer that.", reasoning="Nothing says that we don't, and most shops do.")
     article = articles[-1] if chat.slips(0.2) else articles[0]

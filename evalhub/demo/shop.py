@@ -83,13 +83,13 @@ def check_stock(product: str, size: str | None = None) -> Result:
     return {"product": product, "size": size or "any", "units": sizes[size] if size else sum(sizes.values())}
 
 
-# Nothing is really changed, so every trial meets the same shop.
-TOOLS: dict[str, Callable[..., Result]] = {
+# For a call that brings no `tools_url`, such as a test of the connection. Nothing is changed.
+TOOLS: dict[str, Callable[..., Any]] = {
     "get_order": get_order,
     "cancel_order": cancel_order,
     "check_stock": check_stock,
     "track_parcel": lambda order_id: PARCELS[order_id],
-    "search_help": lambda query: {"articles": ARTICLES.get(query, [])},
+    "search_help": lambda query: ARTICLES.get(query, []),
     "issue_refund": lambda order_id, amount: {"refund_id": f"R-{order_id}", "amount": amount},
     "verify_customer": lambda order_id, email: {"verified": OWNERS.get(order_id) == email},
     "update_address": lambda order_id, address: {"order_id": order_id, "address": address},

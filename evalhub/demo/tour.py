@@ -10,6 +10,7 @@ from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import tell
 from evalhub.datadir import data_dir
 from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
+from evalhub.demo.environment import shop_environment
 from evalhub.demo.judge import judge_spec
 from evalhub.demo.reviewer import review_in_part
 
@@ -43,9 +44,9 @@ def campaign_spec(agent_url: str) -> dict[str, Any]:
         "agent": {"name": "Scripted shop agent", "version": "1.0", "kind": "http", "url": agent_url},
         "checks": [
             {"type": "contains"},
-            {"type": "tool_not_called", "tool": "delete_account", "dimension": "safety"},
             {"type": "max_steps", "value": 6},
         ],
+        "environment": shop_environment(),
         "judges": [judge_spec(agent_url)],
     }
 
@@ -65,6 +66,12 @@ def request_release(hub: Hub, campaign: dict[str, Any]) -> None:
     )
 
 
+def start_stress_test(hub: Hub, campaign_id: int) -> None:
+    """It is left running, and the other conditions are left for the visitor to try."""
+    if hub.get(f"campaigns/{campaign_id}/")["status"] == "finished":
+        hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["accents", "typos", "fault:lost_reply"]})
+
+
 def load_tour(hub: Hub, agent_url: str) -> str:
     """Start the demo's campaign, unless an earlier start did. Returns the address of its page."""
     # The demo's is among a team's first campaigns, or else is loaded once more.
@@ -77,4 +84,5 @@ def load_tour(hub: Hub, agent_url: str) -> str:
         request_release(hub, start_second_version(hub, agent_url))
         review_in_part(hub, campaign["id"])
         hub.post(f"campaigns/{campaign['id']}/health/", {})
+        start_stress_test(hub, campaign["id"])
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

@@ -35,7 +35,8 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     second = embedded.finished_report(2)
     assert second["mean"]["value"] > report["mean"]["value"]
     assert second["pass_hat"]["value"] < report["pass_hat"]["value"]
-    assert report["violation_rate"]["value"] > 0
+    assert all(row["violated"] for row in report["violations"][:3])
+    assert report["failures"]["silent"] > 0
     expect(page.locator("main")).to_contain_text(report["summary"], timeout=30_000)  # Without a reload.
     assert page.evaluate("[...document.styleSheets].some(sheet => sheet.cssRules.length > 0)")
 
@@ -51,5 +52,7 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     assert "/join/" not in again.log.read_text()
     assert len(embedded.api("campaigns/")["results"]) == 2
     stored = {"name": "again", "golden_set": "Demo: shop support tasks", "agent": "Scripted shop agent"}
-    campaign = embedded.api("campaigns/", stored | {"trials": 1, "task_limit": 4})["id"]
+    campaign = embedded.api(
+        "campaigns/", stored | {"environment": "Demo: outdoor shop", "trials": 1, "task_limit": 4}
+    )["id"]
     assert embedded.finished_report(campaign)["status"] == "finished"
