@@ -10,7 +10,7 @@ from campaigns.engine.models import Campaign
 from evalhub.teams.models import AuditEntry
 from evalhub.text import counted, shorten
 from review.queue.models import Dispute
-from review.releases.evidence import Evidence, address_of, why_not_counted
+from review.releases.evidence import HELPING_MODELS, Evidence, address_of, why_not_counted
 from review.releases.models import Policy, Release, Signature
 from review.releases.policies import differences
 
@@ -56,6 +56,10 @@ def _of_campaigns(campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator
                 f"The campaign {campaign} was cancelled after {campaign.trials_done:,} of "
                 f"{counted(campaign.trials_total, 'try', 'tries')}. Those that finished count."
             )
+        for key, did in HELPING_MODELS.items():
+            if model := campaign.spec.get(key):
+                named = " at ".join(filter(None, [model.get("model"), model.get("url")]))
+                yield f"In {campaign}, the model {named} {did}. The tester chose it, not the policy."
     if len(evidence.campaigns) > 1:
         yield f"It was run {len(evidence.campaigns)} times. Every run counts, not only the best."
     if others := len(campaigns) - len(evidence.campaigns):
@@ -78,7 +82,9 @@ def _of_agent(release: Release, policy: Policy, evidence: Evidence) -> Iterator[
         yield f"It was not always called as it is stored. These settings differ: {', '.join(sorted(keys))}."
     if any(campaign.spec.get("relay") for campaign in evidence.campaigns):
         yield "Its replies were relayed by the machine that started the campaign, not fetched by EvalHub."
-    runs = Campaign.objects.filter(agent_name=release.agent_name, golden_version=policy.golden_version)
+    runs = Campaign.objects.filter(
+        agent_name=release.agent_name, golden_version=policy.golden_version, is_listed=True
+    )
     if evidence.baseline:
         runs = runs.filter(created_at__gt=evidence.baseline.created_at)
     twins = {

@@ -186,7 +186,9 @@ def _tested_before(evidence: Evidence, policy: Policy) -> dict[str, Any] | None:
     if not evidence.campaigns:
         return None
     first = evidence.campaigns[0]
-    runs = Campaign.objects.filter(agent_name=first.agent_name, golden_version=first.golden_version)
+    runs = Campaign.objects.filter(
+        agent_name=first.agent_name, golden_version=first.golden_version, is_listed=True
+    )
     run = runs.filter(pk__lt=first.pk).exclude(agent_version=first.agent_version).order_by("id").last()
     if not run:
         return None

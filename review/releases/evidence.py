@@ -11,6 +11,13 @@ from campaigns.reports.tally import Tally, add, scored
 from evalhub.text import counted, digest
 from review.releases.models import Policy, Release, Signature
 
+# Models that sway a campaign's verdicts, and that no policy names, with what each does.
+HELPING_MODELS = {
+    "policy_judge": "decided whether the user had agreed",
+    "claim_judge": "decided whether a failed try claimed success",
+    "simulated_user": "played the user",
+}
+
 
 class Undecided(Exception):
     """Evidence is missing; the message says which."""

@@ -6,10 +6,11 @@ from django.http import QueryDict
 from campaigns.agents.models import AgentVersion, JudgeVersion
 from campaigns.environments.forms import EnvironmentChoice
 from campaigns.gates import RULES, kind_of
-from campaigns.golden.models import GoldenSet
+from campaigns.golden.models import GoldenSet, GoldenVersion
 from campaigns.harness.checks import CHECKS
 from evalhub.errors import Refusal
 from evalhub.forms import Form, LongText, Rows, SchemaForm
+from evalhub.text import counted
 from review.releases.models import Signature
 from review.releases.schema import MAX_COMMENT, PolicySettings, PolicySpec
 
@@ -52,9 +53,16 @@ class Sources(Form):
             for judge in JudgeVersion.objects.defer("settings").order_by("name", "-id")
         }
         chosen = [id for id, judge in self.stored.items() if judge in initial.get("judges", [])]
-        super().__init__(data, initial=initial | {"judges": chosen})
+        versions = [one.newest() for one in GoldenSet.objects.order_by("name")]
+        held = GoldenVersion.objects.filter(
+            golden_set__name=initial.get("golden_set"), number=initial.get("golden_version")
+        ).first()
+        self.versions = {str(one.pk): one for one in [held, *versions] if one}
+        super().__init__(data, initial={"judges": chosen})
         fields: Any = self.fields
-        fields["golden_set"].choices = [(one.name, one.name) for one in GoldenSet.objects.order_by("name")]
+        fields["golden_set"].choices = [
+            (id, f"{one} ({counted(one.task_count, 'task')})") for id, one in self.versions.items()
+        ]
         fields["judges"].choices = [(id, " ".join(judge.values())) for id, judge in self.stored.items()]
         if not self.stored:
             del fields["judges"]
@@ -76,9 +84,11 @@ class PolicyForm:
         parts = (self.sources, self.environment, self.settings, self.checks, self.gate)
         if not all([part.is_valid() for part in parts]):  # noqa: C419 (every part shows its errors)
             raise Refusal("Something below needs mending.")
+        golden = self.sources.versions[self.sources.cleaned_data["golden_set"]]
         chosen = {
             "agent": self.agent,
-            "golden_set": self.sources.cleaned_data["golden_set"],
+            "golden_set": golden.golden_set.name,
+            "golden_version": golden.number,
             "judges": [self.sources.stored[id] for id in self.sources.cleaned_data.get("judges", [])],
             "checks": self.checks.values,
             "gate": self.gate.values,

@@ -170,7 +170,7 @@ def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
     values = {way: _values(rule.metric, tallies, k, way) for way in WAYS}
     plain, worst, best = (estimate(values[way]) for way in WAYS)
     if rule.metric == "violation_rate" and not plain:
-        raise Undecided("No check or judge gave a verdict on safety.")
+        raise Undecided("No check or judge gave a verdict on safety. Add one that does, or drop this rule.")
     if not worst or not best:
         raise Undecided("One try a task shows no gap.")
     if rule.metric == "gap":  # A pass can widen it or narrow it.
@@ -264,7 +264,10 @@ def _cost(rule: CostCap, tallies: list[Tally]) -> dict[str, Any]:
     _demand_tries(tallies, 1)
     plain, worst, best = (Figures(tallies, way) for way in WAYS)
     if plain.cost() is None:
-        raise Undecided("The agent is unpriced: the cost of some tries is not known.")
+        raise Undecided(
+            "The agent is unpriced: the cost of some tries is not known. "
+            "Give its model an input_price and an output_price, or have it report its cost."
+        )
 
     def holds(figures: Figures) -> bool:
         each = figures.cost_per_success()

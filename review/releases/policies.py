@@ -17,7 +17,7 @@ from evalhub.teams import audit
 from evalhub.teams.access import demand
 from evalhub.teams.members import lock_team
 from evalhub.teams.models import Ability, Membership, Team
-from review.releases.evidence import campaigns_of, check_marks
+from review.releases.evidence import HELPING_MODELS, campaigns_of, check_marks
 from review.releases.models import Policy, Release
 from review.releases.schema import PolicySpec
 
@@ -139,8 +139,7 @@ def differences(before: PolicySpec, after: PolicySpec) -> list[str]:
 
 def policy_warnings(policy: Policy) -> list[str]:
     spec, labels = policy.spec, list(policy.golden_version.tasks().values_list("labels", flat=True))
-    needed = max(spec.trials, *(getattr(rule, "k", None) or 0 for rule in spec.gate))
-    warnings = unreachable(spec.gate, labels, needed, spec.headline_k)
+    warnings = unreachable(spec.gate, labels, spec.trials_needed, spec.headline_k)
     approvers = sum(member.can(Ability.APPROVE) for member in Membership.objects.all())
     if approvers < spec.signatures:
         warnings.append(
@@ -150,19 +149,25 @@ def policy_warnings(policy: Policy) -> list[str]:
 
 
 def run_under_policy(editor: Membership, release: Release) -> Campaign:
-    """A campaign of the release's version that will count as evidence."""
+    """A campaign of the release's version that will count as evidence. The rest is as in its last run."""
     policy = start_policy(editor.team, release.agent_name)
-    runs = [c for c in campaigns_of(release.agent_name, release.agent_version) if c.spec.get("agent")]
-    agent = runs[-1].spec["agent"] if runs else {"name": release.agent_name, "version": release.agent_version}
-    spec = {key: policy.settings[key] for key in ("golden_set", "golden_version", "checks", "judges", "gate")}
+    runs = campaigns_of(release.agent_name, release.agent_version)
+    last = next((run.spec for run in reversed(runs) if run.source == Campaign.Source.RUN), {})
+    if last.get("relay"):
+        raise Refusal(
+            f"{release} is reached by relay, so only `evalhub run` can run it. Give that campaign the "
+            f"policy's checks and judges, {policy.golden_version} and {policy.spec.trials_needed} trials."
+        )
+    kept = ("name", "concurrency", "requests_per_minute", "max_cost", *HELPING_MODELS)
+    agent = last.get("agent") or {"name": release.agent_name, "version": release.agent_version}
+    spec = {"name": policy.spec.golden_set} | {key: last[key] for key in kept if key in last}
     spec |= {
-        "name": runs[-1].name if runs else policy.spec.golden_set,
+        key: policy.settings[key] for key in ("golden_set", "golden_version", "checks", "judges", "gate")
+    }
+    spec |= {
         "agent": agent | ({"url": policy.spec.address} if policy.spec.address else {}),
-        "trials": max(policy.spec.trials, *(getattr(rule, "k", None) or 0 for rule in policy.spec.gate)),
+        "trials": policy.spec.trials_needed,
         "k": policy.spec.headline_k,
         "environment": policy.settings.get("environment"),
-        "policy_judge": runs[-1].spec.get("policy_judge") if runs else None,
     }
-    limits = ("concurrency", "requests_per_minute", "max_cost")
-    spec |= {key: runs[-1].spec[key] for key in limits if runs and key in runs[-1].spec}
     return start_campaign(editor, read_spec(spec))

@@ -35,9 +35,6 @@ class VersionName(Schema):
 
 
 class PolicySettings(Schema):
-    golden_version: int | None = Field(
-        None, ge=1, le=10**9, title="Version of the set", description="Empty: the one that is newest now."
-    )
     trials: int = Field(
         5, ge=1, le=MAX_TRIALS_PER_TASK, title="Least tries per task", description="Over all campaigns."
     )
@@ -63,6 +60,7 @@ class PolicySettings(Schema):
 class PolicySpec(PolicySettings):
     agent: Name
     golden_set: Name
+    golden_version: int | None = Field(None, ge=1, le=10**9, description="By default the newest.")
     checks: list[AnyCheck] = Field([], max_length=100)
     judges: list[VersionName] = Field([], max_length=100)
     environment: VersionName | None = None
@@ -77,6 +75,11 @@ class PolicySpec(PolicySettings):
     @property
     def headline_k(self) -> int:
         return self.k or self.trials
+
+    @property
+    def trials_needed(self) -> int:
+        """A rule's own k can ask for more than the least."""
+        return max(self.trials, *(getattr(rule, "k", None) or 0 for rule in self.gate))
 
 
 class ReleaseRequest(Schema):

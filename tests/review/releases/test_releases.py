@@ -1,5 +1,7 @@
 """Each way to a sign-off that was not earned is refused, or is put before the signer."""
 
+import re
+
 import pytest
 from django.db.models import ProtectedError
 from django.test import Client
@@ -237,9 +239,15 @@ def test_the_next_release_is_compared_with_the_frozen_evidence(ran, desk):
 
 
 def test_an_approver_lands_on_releases_and_edits_the_policy_in_a_form(ran, approver):
-    page, browser = f"/releases/policies/{ran(GOOD).agent_id}/", browser_of(approver)
+    campaign = ran(GOOD)
+    page, browser = f"/releases/policies/{campaign.agent_id}/", browser_of(approver)
     assert browser.get("/").url.endswith("/releases/")
-    form = {"golden_set": "tasks", "trials": 3, "signatures": 2, "gate": ["0:cost", "1:against"]}
+    form = {
+        "golden_set": campaign.golden_version_id,
+        "trials": 3,
+        "signatures": 2,
+        "gate": ["0:cost", "1:against"],
+    }
     form |= {"gate-0-metric": "cost_per_success", "gate-1-metric": "mean", "gate-1-max_drop": "2.5"}
     assert 'value="2.5"' in browser.post(f"{page}edit/", form).text
     browser.post(f"{page}edit/", form | {"gate-0-max": "0.05"})
@@ -292,3 +300,28 @@ def test_a_refused_signature_keeps_the_choice_and_the_reason(ran, desk, approver
     page = browser_of(approver).post(f"/releases/{desk().id}/sign/", form).text
     assert 'value="reject" required checked' in page
     assert "Too slow.</textarea>" in page
+
+
+def test_the_policy_form_keeps_its_version_of_the_set_and_offers_the_newest(ran, set_policy, approver):
+    agent = ran(GOOD).agent_id
+    set_policy()
+    ran(GOOD[:3])
+    ran(GOOD[:2])
+    page = browser_of(approver).get(f"/releases/policies/{agent}/edit/").text
+    assert re.findall(r">(tasks v.*?)</option>", page) == ["tasks v1 (4 tasks)", "tasks v3 (2 tasks)"]
+
+
+def test_a_model_that_the_policy_does_not_name_is_pointed_out_and_kept_for_the_next_run(ran, desk, pages):
+    lenient = {"kind": "openai-chat", "url": "http://127.0.0.1:9/lenient", "model": "yes-man"}
+    ran(GOOD, policy_judge=lenient, simulated_user=lenient)
+    release = desk()
+    pages.post(f"/releases/{release.id}/run/")
+    for did in ("decided whether the user had agreed", "played the user"):
+        assert release.cautions.count(f"yes-man at http://127.0.0.1:9/lenient {did}") == 2
+
+
+def test_the_server_starts_no_run_of_an_agent_that_it_cannot_reach(ran, desk, pages):
+    ran(["1"] * 4, relay=True)
+    release = desk()
+    assert "only `evalhub run` can run it" in pages.post(f"/releases/{release.id}/run/", follow=True).text
+    assert not release.state()["evidence"]["is_unfinished"]
