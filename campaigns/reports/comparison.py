@@ -105,12 +105,10 @@ def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
         side.latency = _latency(campaign, keys)
         if campaign.status != Campaign.Status.FINISHED:
             comparison.caveats.append(f"{campaign} is {campaign.status}, so only some of its trials count.")
-    if (
-        base.spec
-        and new.spec
-        and any(base.spec.get(key) != new.spec.get(key) for key in ("checks", "judges", "environment"))
-    ):
-        comparison.caveats.append("Their checks or judges differ, which alone can move the figures.")
+    if is_graded_otherwise(base, new):
+        comparison.caveats.append(
+            "Their checks, judges or environment differ, which alone can move the figures."
+        )
     if base.spec and new.spec and _user_of(base) != _user_of(new):
         comparison.caveats.append("Their simulated users differ, which alone can move the figures.")
     return comparison
@@ -124,7 +122,11 @@ def _user_of(campaign: Campaign) -> list[Any]:
 def is_graded_otherwise(one: Campaign, other: Campaign) -> bool:
     """Of an import nothing is known."""
     ours, theirs = (
-        (spec.get("checks"), [(judge["name"], judge["version"]) for judge in spec.get("judges", [])])
+        (
+            spec.get("checks"),
+            spec.get("environment"),
+            [(judge["name"], judge["version"]) for judge in spec.get("judges", [])],
+        )
         for spec in (one.spec, other.spec)
     )
     return bool(one.spec and other.spec) and ours != theirs

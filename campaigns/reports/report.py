@@ -118,7 +118,7 @@ def summary_of(figures: Figures, k: int, has_ended: bool) -> str:
         return f"{passes}. No task has {k} scored tries." if has_ended else f"{passes} so far."
     share, left_out = percent(pass_hat["value"]), figures.tasks_with(k) < figures.tasks_with(1)
     tasks = f"the {figures.tasks_with(k):,} tasks with enough scored tries" if left_out else "tasks"
-    link = "but only" if mean["value"] - pass_hat["value"] >= 0.05 else "and"
+    link = "and" if mean["value"] - pass_hat["value"] < 0.05 else "but only" if pass_hat["value"] else "but"
     tries = "both tries" if k == 2 else f"all {k} tries"
     if figures.trials.max() > k:
         return f"{passes}, {link} {share} of {tasks} would pass {k} tries in a row."

@@ -1,12 +1,13 @@
 """A series runs again daily or weekly. Every worker looks for due schedules, and the database picks one."""
 
+import re
 from datetime import UTC, datetime, time, timedelta
 from typing import Literal, get_args
 
 from django.db import transaction
 from django.db.models.functions import Now
 from django_scopes import scope, scopes_disabled
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from campaigns.engine.lifecycle import lock
 from campaigns.engine.models import Campaign
@@ -28,7 +29,14 @@ class Timing(Schema):
     on: Weekday = Field(
         "monday", title="If weekly, on", json_schema_extra={"labels": {day: day.title() for day in WEEKDAYS}}
     )
-    at: str = Field("03:00", pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]$", title="At, in UTC")
+    at: str = Field("03:00", title="At, in UTC")
+
+    @field_validator("at")
+    @classmethod
+    def _is_a_time(cls, given: str) -> str:
+        if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", given):
+            raise ValueError("should be a time of day, such as 03:00 or 17:30")
+        return given.zfill(5)
 
     def __str__(self) -> str:
         return f"every {self.on.title() if self.every == 'week' else 'day'} at {self.at} UTC"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from evalhub.cli.comparison import HEADINGS, changed_tasks, comparison_rows
-from evalhub.cli.report import figure_rows, other_facts, rule_verdict, trial_counts
+from evalhub.cli.report import figure_rows, other_facts, trial_counts
 from evalhub.cli.terminal import harmless
 from evalhub.text import counted
 
@@ -27,7 +27,7 @@ def markdown_of(report: dict[str, Any], state: dict[str, Any], comparison: dict[
     facts = [(counted(report["trials"]["total"], "trial"), trial_counts(report)), *other_facts(report)]
     blocks.append(_list((name or "Also failed", text) for name, text in facts))
     if gate:
-        rules = [(f"{SIGNS[r['verdict']]} {rule_verdict(r)}", r["rule"], r["reason"]) for r in gate["rules"]]
+        rules = [(f"{SIGNS[r['verdict']]} {r['verdict']}", r["rule"], r["reason"]) for r in gate["rules"]]
         blocks.append(_table(("Verdict", "Rule", "Why"), rules))
     if comparison and comparison["tasks"]:
         base = comparison["base"]

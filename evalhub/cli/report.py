@@ -28,14 +28,8 @@ def print_report(report: dict[str, Any]) -> None:
     if gate := report.get("gate"):
         screen.print(f"Gate {gate['verdict']}.", style="bold")
         for rule in gate["rules"]:
-            screen.print(
-                harmless(f"- {rule['rule']}: {rule_verdict(rule)}. {rule['reason']}"), soft_wrap=True
-            )
-
-
-def rule_verdict(rule: dict[str, Any]) -> str:
-    is_close = rule["verdict"] != "undecided" and rule["estimate"] and not rule["certain"]
-    return f"{rule['verdict']}, within the noise" if is_close else str(rule["verdict"])
+            screen.print(harmless(f"- {rule['verdict'].capitalize()}: {rule['rule']}"), soft_wrap=True)
+            screen.print(harmless(f"  {rule['reason']}"), style="dim", soft_wrap=True)
 
 
 def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:

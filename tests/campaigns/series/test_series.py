@@ -59,6 +59,7 @@ def test_history_leaves_out_branches_try_outs_and_unlisted_campaigns(run, api, p
     [
         ({"at": "12:01"}, (2, 28, 12, 1)),
         ({"at": "12:00"}, (2, 29, 12, 0)),
+        ({"at": "3:00"}, (2, 29, 3, 0)),
         ({"every": "week", "on": "wednesday", "at": "13:00"}, (2, 28, 13, 0)),
         ({"every": "week", "on": "wednesday"}, (3, 6, 3, 0)),
         ({"every": "week", "on": "monday"}, (3, 4, 3, 0)),
