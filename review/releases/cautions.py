@@ -9,7 +9,7 @@ from campaigns.agents.models import AgentVersion
 from campaigns.engine.models import Campaign
 from evalhub.teams.models import AuditEntry
 from evalhub.text import counted, shorten
-from review.queue.models import Dispute
+from review.queue.models import Dispute, Label
 from review.releases.evidence import HELPING_MODELS, Evidence, address_of, why_not_counted
 from review.releases.models import Policy, Release, Signature
 from review.releases.policies import differences
@@ -30,6 +30,7 @@ def cautions(
         *_of_policy(policy, campaigns, evidence),
         *_of_campaigns(campaigns, evidence),
         *_of_agent(release, policy, evidence),
+        *_of_reviews(release, evidence),
         *_of_history(release, evidence.baseline),
     ]
 
@@ -97,6 +98,12 @@ def _of_agent(release: Release, policy: Policy, evidence: Evidence) -> Iterator[
             f"The same settings and address were also tested as version {shorten(', '.join(sorted(twins)))}. "
             "If the agent did not change between them, this may be the luckiest of several tries."
         )
+
+
+def _of_reviews(release: Release, evidence: Evidence) -> Iterator[str]:
+    labels = Label.objects.filter(reviewer=release.requested_by, item__trial__campaign__in=evidence.campaigns)
+    if labels.exists():
+        yield f"{release.requested_by}, who asks for this release, is among those who reviewed its tries."
 
 
 def _of_history(release: Release, baseline: Signature | None) -> Iterator[str]:

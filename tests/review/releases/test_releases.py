@@ -113,6 +113,7 @@ def test_sampling_only_the_lucky_run_meets_no_corrected_rule(ran, desk, set_poli
         api.post(f"review-items/{claim.json()['id']}/labels/", {"verdict": "pass"})
     release = desk()
     assert release.verdict == "met"
+    assert "who asks for this release, is among those who reviewed" in release.cautions
     ran(BAD)
     assert release.verdict == "undecided"
 
