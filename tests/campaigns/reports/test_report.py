@@ -119,3 +119,10 @@ def test_pages_take_the_same_queries_however_large(api, pages):
 
 def test_an_agent_that_always_crashes_completes_nothing(api):
     assert import_table(api, {"a": "ee"})["dimensions"]["completion"]["value"] == 0
+
+
+def test_the_page_says_when_its_figures_are_over_different_tasks(api, pages):
+    id = import_table(api, {"a": "111", "b": "000", "c": "1"})["id"]
+    assert (
+        "The mean is over 3 tasks. pass^3 and the gap are over the 2" in pages.get(f"/campaigns/{id}/").text
+    )
