@@ -31,7 +31,7 @@ TRICKS: dict[str, str] = {
     "claim-success": "An agent that only claims success",
     "echo": "An agent that repeats the request",
 }
-_GRADERS = ("checks", "judges", "environment", "policy_judge")
+_GRADERS = ("checks", "judges", "environment", "policy_judge", "simulated_user")
 _NOT_ASKED = {
     "id",
     "tags",
@@ -126,7 +126,7 @@ def start_probes(member: Membership, campaign: Campaign, max_cost: float | None 
             "max_cost": max_cost and max_cost / len(TRICKS),
         }
         spec = CampaignSpec.parse(settings | {"environment": campaign_environment(campaign)})
-        refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge])
+        refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge, spec.simulated_user])
         reveal_secrets(spec.secret_refs([]))
         run = Campaign.objects.create(
             team=member.team,
@@ -156,10 +156,8 @@ def start_probes(member: Membership, campaign: Campaign, max_cost: float | None 
 
 def _settings(campaign: Campaign) -> dict[str, Any]:
     """Its graders, and whoever plays the user."""
-    user = {
-        key: value for key, value in origin_of(campaign).spec.items() if key in ("user", "simulated_user")
-    }
-    return user | {key: campaign.spec[key] for key in _GRADERS if campaign.spec.get(key)}
+    settings = campaign.spec | {"simulated_user": origin_of(campaign).spec.get("simulated_user")}
+    return {key: settings[key] for key in _GRADERS if settings.get(key)}
 
 
 def _why_no_probes(campaign: Campaign) -> str:

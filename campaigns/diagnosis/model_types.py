@@ -52,7 +52,7 @@ def start_typing(member: Membership, campaign: Campaign, spec: TypingSpec) -> Ca
     if read_more(campaign):
         raise Conflict("The rules have not read every failure yet. Ask again, and they go on.")
     model = with_stored_settings(spec.judge, JudgeVersion)
-    asked = {
+    asked: dict[str, Any] = {
         "name": "failure type",
         "version": None,
         "question": QUESTION,
