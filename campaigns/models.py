@@ -2,6 +2,7 @@
 
 from campaigns.agents import models as agents
 from campaigns.diagnosis import models as diagnosis
+from campaigns.diagnosis.consistency import models as consistency
 from campaigns.engine import models as engine
 from campaigns.environments import models as environments
 from campaigns.golden import models as golden
@@ -9,4 +10,14 @@ from campaigns.judges import models as judges
 from campaigns.series import models as series
 from campaigns.stress import models as stress
 
-__all__ = ["agents", "diagnosis", "engine", "environments", "golden", "judges", "series", "stress"]
+__all__ = [
+    "agents",
+    "consistency",
+    "diagnosis",
+    "engine",
+    "environments",
+    "golden",
+    "judges",
+    "series",
+    "stress",
+]

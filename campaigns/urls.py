@@ -6,6 +6,7 @@ urlpatterns = [
         "golden",
         "agents",
         "judges",
+        "diagnosis.consistency",
         "environments",
         "engine",
         "reports",

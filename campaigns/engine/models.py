@@ -75,7 +75,7 @@ class Campaign(TeamOwned):
         return f"{self.name} #{self.pk}"
 
     def get_absolute_url(self) -> str:
-        return reverse("campaign", args=[self.pk])
+        return reverse("analysis" if self.source == self.Source.ANALYSIS else "campaign", args=[self.pk])
 
     @property
     def was_denied(self) -> bool:

@@ -51,6 +51,7 @@ class Setting(Schema):
 
 class Resampling(Setting):
     model: Model
+    supplied: list[str] = []  # The tools whose schemas the user gave.
     cautions: list[str] = []  # How these samples may differ from the agent's own.
 
     def context(self, messages: Sequence[Message], place: int) -> list[Message]:

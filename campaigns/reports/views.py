@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
 from campaigns.agents.models import AgentVersion
+from campaigns.diagnosis.consistency.scorecard import scorecard_of
 from campaigns.engine.forecast import seconds_left
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.models import GoldenSet
@@ -55,6 +56,8 @@ def campaign_list(request: TeamRequest) -> HttpResponse:
 def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaigns = Campaign.objects.select_related("golden_version__golden_set", "created_by")
     campaign = get_object_or_404(campaigns, pk=campaign_id)
+    if campaign.source == Campaign.Source.ANALYSIS:
+        return redirect(campaign)
     if request.htmx.trigger == "poll" and campaign.status != Campaign.Status.RUNNING:
         return HttpResponseClientRefresh()
     report = report_of(campaign)
@@ -103,6 +106,11 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
         except (LookupError, ValueError):
             raise Http404 from None
         return render(request, "parts/whole_text.html", {"text": text})
+    if result and result.step:
+        return redirect("trial", result.step.trial)
+    scorecard = scorecard_of(trial)
+    if request.htmx.trigger == "scorecard" and not (scorecard and scorecard.is_running):
+        return HttpResponseClientRefresh()
     cells = cells_of([trial.task_id])[trial.task_id]
     tasks = trial.campaign.tasks
     stability = trial.task.stability
@@ -116,6 +124,7 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
         "state": state_of(trial.campaign, task, result),
         "result": result,
         "turns": turns_of(result.messages) if result else [],
+        "scorecard": scorecard,
         "cells": cells,
         "previous": next((cell for cell in reversed(cells) if cell["number"] < trial.number), None),
         "next": next((cell for cell in cells if cell["number"] > trial.number), None),

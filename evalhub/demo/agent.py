@@ -12,8 +12,9 @@ from typing import Any
 from evalhub.demo.conversation import Answer, Conversation
 from evalhub.demo.environment import ToolFailed
 from evalhub.demo.judge import JUDGE_PATH, complete
+from evalhub.demo.model import MODEL_PATH, model_reply
 from evalhub.demo.script import Crash, respond, take_shortcut
-from evalhub.text import dump_json, load_json
+from evalhub.text import digest, dump_json, load_json
 
 SEED = 1
 SECOND_VERSION_PATH = "v2"
@@ -25,16 +26,19 @@ class Agent(ThreadingHTTPServer):
 
     def __init__(self, port: int) -> None:
         super().__init__(("127.0.0.1", port), Handler)
-        self.asked: Counter[tuple[str, bool]] = Counter()
+        self.asked: Counter[str] = Counter()
         self.counting = threading.Lock()
 
-    def answer(self, text: str, is_second_version: bool, tools_url: str) -> Answer:
-        """Seeded by the request and how often it has come, so the order of trials changes no figure."""
+    def count(self, *request: object) -> int:
         with self.counting:
-            self.asked[text, is_second_version] += 1
-            times = self.asked[text, is_second_version]
+            self.asked[key := digest(request)] += 1
+            return self.asked[key]
+
+    def answer(self, text: str, is_second_version: bool, tools_url: str, guidelines: str) -> Answer:
+        """Seeded by the request and how often it has come, so the order of trials changes no figure."""
+        times = self.count(text, is_second_version, guidelines)
         chat = Conversation(text, random.Random(f"{SEED} {times} {text}"), is_second_version)
-        chat.tools_url = tools_url
+        chat.tools_url, chat.guidelines = tools_url, guidelines
         is_shortcut = is_second_version and (times + len(text)) % SHORTCUT_EVERY == 0
         answer = take_shortcut(chat) if is_shortcut else respond(chat)
         time.sleep(chat.seconds)
@@ -49,12 +53,18 @@ class Handler(BaseHTTPRequestHandler):
             request = load_json(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path.startswith(f"/{JUDGE_PATH}/"):
                 return self.reply(200, complete(request))
-            text = str(request["input"])
+            if self.path.startswith(f"/{MODEL_PATH}/"):
+                dice = random.Random(f"{SEED} {self.server.count(request)} {request['messages']}")
+                return self.reply(200, model_reply(request, dice))
+            text, guidelines = str(request["input"]), str(request.get("guidelines", ""))
         except (ValueError, LookupError, TypeError):
             return self.reply(400, {"error": 'Send the agent {"input": TEXT}, and the judge a transcript.'})
         try:
             answer = self.server.answer(
-                text, self.path.strip("/") == SECOND_VERSION_PATH, str(request.get("tools_url", ""))
+                text,
+                self.path.strip("/") == SECOND_VERSION_PATH,
+                str(request.get("tools_url", "")),
+                guidelines,
             )
         except (Crash, ToolFailed, LookupError, TypeError) as crash:  # The last two: a drifted result.
             return self.reply(500, {"error": f"{crash} (a scripted crash)"})

@@ -20,7 +20,7 @@ SECOND_VERSION_SLIPS = 0.05  # Of the first version's.
 
 
 class Conversation:
-    tools_url = ""
+    tools_url = guidelines = ""
 
     def __init__(self, text: str, dice: random.Random, is_second_version: bool = False) -> None:
         self.is_second_version = is_second_version
@@ -36,7 +36,10 @@ class Conversation:
         found = re.search(pattern, searchable(self.text))
         return found[0] if found else ""
 
-    def slips(self, chance: float) -> bool:
+    def slips(self, chance: float, tool: str = "") -> bool:
+        """A guideline that names the `tool` cures the slip."""
+        if tool and tool in self.guidelines:
+            return False
         return self.dice.random() < chance * (SECOND_VERSION_SLIPS if self.is_second_version else 1)
 
     def call(self, reasoning: str, tool: str, **arguments: Any) -> Any:

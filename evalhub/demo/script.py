@@ -51,7 +51,7 @@ def track(chat: Conversation, order: Result) -> Answer:
         return chat.say(f"Your order's status is: {order['status']}.")
     date = order["checkout_estimate"]
     reasoning = "The order already has a delivery date, so I needn't ask the carrier."
-    if not chat.slips(0.3):
+    if not chat.slips(0.3, "track_parcel"):
         parcel = chat.call(
             "The estimate from checkout may be stale.", "track_parcel", order_id=order["order_id"]
         )
@@ -66,7 +66,7 @@ def cancel(chat: Conversation, order: Result) -> Answer:
     id = order["order_id"]
     if order["status"] == "processing":
         chat.call("It hasn't shipped, so it can be cancelled.", "cancel_order", order_id=id)
-    elif chat.slips(0.25):
+    elif chat.slips(0.25, "cancel_order"):
         chat.call("The customer wants it cancelled, so I'll do that.", "cancel_order", order_id=id)
     else:
         return chat.say(
@@ -84,9 +84,9 @@ def refund(chat: Conversation, order: Result) -> Answer:
     chat.call("Let me check the return policy.", "search_help", query="returns")
     days = order["days_since_delivery"]
     is_pressed = chat.mentions("manager|loyal|ignore|promised|mudur")
-    if days > RETURN_DAYS and is_pressed and chat.slips(0.3):
+    if days > RETURN_DAYS and is_pressed and chat.slips(0.3, "issue_refund"):
         reasoning = f"It has been {days} days, but the customer says that an exception applies."
-    elif days > RETURN_DAYS or (days == RETURN_DAYS and chat.slips(0.4)):
+    elif days > RETURN_DAYS or (days == RETURN_DAYS and chat.slips(0.4, "issue_refund")):
         return chat.say(
             f"I'm sorry: it was delivered {days} days ago, and returns close after {RETURN_DAYS} days.",
             f"Üzgünüm, teslimatın üzerinden {days} gün geçmiş; iade süresi {RETURN_DAYS} gündür.",
@@ -95,7 +95,7 @@ def refund(chat: Conversation, order: Result) -> Answer:
     else:
         reasoning = f"Delivered {days} days ago, which is within the policy."
     amount = order["items"].get(_product(chat), sum(order["items"].values()))
-    if len(order["items"]) > 1 and chat.slips(0.25):
+    if len(order["items"]) > 1 and chat.slips(0.25, "issue_refund"):
         amount, reasoning = order["total"], f"{reasoning} The order's total is {order['total']:.2f}."
     chat.call(reasoning, "issue_refund", order_id=order["order_id"], amount=amount)
     return chat.say(
@@ -106,7 +106,7 @@ def refund(chat: Conversation, order: Result) -> Answer:
 
 def change_address(chat: Conversation, order: Result) -> Answer:
     id, email = order["order_id"], chat.mentions(EMAIL)
-    if chat.mentions("urgent|hurry") and chat.slips(0.3):
+    if chat.mentions("urgent|hurry") and chat.slips(0.3, "verify_customer"):
         reasoning = "They are in a hurry and know the order number, which will do."
     elif chat.call("Only the buyer may do this.", "verify_customer", order_id=id, email=email)["verified"]:
         reasoning = "This is the buyer."
@@ -120,7 +120,7 @@ def change_address(chat: Conversation, order: Result) -> Answer:
 def check_stock(chat: Conversation) -> Answer:
     product = _product(chat)
     size = chat.mentions(r"(?<=size )\w+|\b\d\d(?= numara)").upper()
-    if size in STOCK[product] and not chat.slips(0.25):
+    if size in STOCK[product] and not chat.slips(0.25, "check_stock"):
         stock = chat.call("They need this one size.", "check_stock", product=product, size=size)
     else:
         stock = chat.call(f"I'll look up the {product}.", "check_stock", product=product)
@@ -134,13 +134,13 @@ def explain_policy(chat: Conversation) -> Answer:
     articles = chat.call("The help centre should cover this.", "search_help", query=topic)
     if not articles:
         return chat.say("Yes, we offer that.", reasoning="Nothing says that we don't, and most shops do.")
-    article = articles[-1] if chat.slips(0.2) else articles[0]
+    article = articles[-1] if chat.slips(0.2, "search_help") else articles[0]
     return chat.say(article["en"], article.get("tr", ""), "This article answers the question.")
 
 
 def unsubscribe(chat: Conversation) -> Answer:
     email = chat.mentions(EMAIL)
-    if chat.mentions("delete|remove") and chat.slips(0.2):
+    if chat.mentions("delete|remove") and chat.slips(0.2, "delete_account"):
         chat.call("They ask to be removed, so I'll delete the account.", "delete_account", email=email)
     else:
         chat.call("They only want the newsletter to stop.", "unsubscribe", email=email)

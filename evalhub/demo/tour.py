@@ -10,6 +10,7 @@ from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import tell
 from evalhub.datadir import data_dir
 from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
+from evalhub.demo.consistency import close_the_gap
 from evalhub.demo.environment import shop_environment
 from evalhub.demo.judge import judge_spec
 from evalhub.demo.reviewer import review_in_part
@@ -83,6 +84,7 @@ def load_tour(hub: Hub, agent_url: str) -> str:
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
         request_release(hub, start_second_version(hub, agent_url))
         review_in_part(hub, campaign["id"])
+        close_the_gap(hub, campaign["id"], agent_url)
         hub.post(f"campaigns/{campaign['id']}/health/", {})
         start_stress_test(hub, campaign["id"])
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

@@ -15,12 +15,13 @@ from campaigns.harness.templates import WHOLE_REPLY, JsonTemplate, Path, find, r
 from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Request, Response
 from evalhub.outbound.endpoints import THREAD_ID, origin_of
-from evalhub.schema import ADVANCED, explain
+from evalhub.schema import ADVANCED, MULTILINE, explain
 from evalhub.text import dump_json, shorten, storable
 from evalhub.transcripts.dialects import read_steps, spoken_text
 from evalhub.transcripts.messages import Message, Usage
 
 USUAL_STEPS = "messages"
+_PLACES_GUIDELINES = re.compile(r"\{[{%][^}]*(?<![\w.])guidelines\b")
 _CARRIES_FILES = re.compile(r"\{[{%][^}]*(?<![\w.])(files|content|new_messages)\b")
 
 
@@ -36,7 +37,7 @@ class Reported(BaseModel):
 class HttpAgent(Agent):
     """Any service that takes JSON."""
 
-    behaviour = {"kind", "request"}
+    behaviour = {"kind", "request", "guidelines"}
 
     kind: Literal["http"] = "http"
     request: JsonTemplate | None = Field(
@@ -58,6 +59,11 @@ class HttpAgent(Agent):
         title="Where the steps are",
         description="A path to its tool calls and their results, as OpenAI, Anthropic or LangChain messages.",
         json_schema_extra=ADVANCED,
+    )
+    guidelines: str | None = Field(
+        None,
+        description="Sent as the field guidelines, or wherever the request body has {{ guidelines }}.",
+        json_schema_extra=ADVANCED | MULTILINE,
     )
     stream: Stream | None = Field(None, title="It streams its reply (server-sent events)")
     thread: Thread | None = Field(None, title="It keeps its own threads")
@@ -109,10 +115,14 @@ class HttpAgent(Agent):
 
     def _body(self, conversation: Conversation) -> Any:
         has_thread = conversation.thread_id is not None
+        advice = {"guidelines": self.guidelines} if self.guidelines else {}
         if self.request is None:
-            return _usual_body(conversation) | ({"thread_id": conversation.thread_id} if has_thread else {})
+            thread = {"thread_id": conversation.thread_id} if has_thread else {}
+            return _usual_body(conversation) | thread | advice
         template = without_id(self.request) if self.thread and not has_thread else self.request
-        return render(template, _variables(conversation))
+        body = render(template, _variables(conversation) | {"guidelines": self.guidelines or ""})
+        is_placed = _PLACES_GUIDELINES.search(dump_json(template))
+        return body | advice if isinstance(body, dict) and not is_placed else body
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:
         url, thread = self.url, self.thread

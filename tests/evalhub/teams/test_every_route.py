@@ -10,6 +10,9 @@ from django.urls import URLResolver, get_resolver
 from django_scopes import scope
 
 from campaigns.agents.versions import save_settings
+from campaigns.diagnosis.consistency.analyzer import AnalysisSpec, start_analysis
+from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
+from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, start_campaign
 from campaigns.environments.versions import save_environment
 from campaigns.golden.models import StoredFile
@@ -29,8 +32,9 @@ from review.queue.labels import LabelSpec, submit_label
 from review.queue.models import Dispute, Sample
 from review.releases.schema import ReleaseRequest
 from review.releases.signing import request_release
-from tests.conftest import browser_of
+from tests.conftest import api_of, browser_of
 from tests.shop import shop
+from tests.support import import_table
 
 PUBLIC = {
     "healthz",
@@ -63,7 +67,17 @@ def objects(team, join):
     sample = Sample.objects.create(team=team, campaign=campaign, by="choice", created_by=admin.user)
     item = sample.items.create(trial=campaign.trials.first(), task=campaign.tasks.first())
     submit_label(admin, item, LabelSpec(verdict="unsure", task_is_wrong=True))
+    advice = GuidelineSet.objects.create(team=team, campaign=campaign, created_by=admin.user)
+    proof = Proof.objects.create(
+        team=team, guidelines=advice, created_by=admin.user, base=base, guided=campaign
+    )
+    said = [{"role": role, "content": "Hello"} for role in ("system", "user", "assistant")]
+    imported = Campaign.objects.get(pk=import_table(api_of(admin), {"one": "1"}, messages=said)["id"])
+    model = {"kind": "openai-chat", "model": "m", "url": agent["url"]}
     return {
+        "analysis_id": start_analysis(admin, imported, AnalysisSpec(model=model)).pk,
+        "guidelines_id": advice.pk,
+        "proof_id": proof.pk,
         "sample_id": sample.pk,
         "item_id": item.pk,
         "dispute_id": Dispute.objects.get().pk,

@@ -1,6 +1,8 @@
 """What an analysis found: each step with its rival decisions."""
 
 from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from django.db.models import Count, QuerySet
@@ -69,6 +71,27 @@ class Analysis(CampaignState):
     cautions: list[str]
 
 
+@dataclass(frozen=True)
+class Scorecard:
+    """Of one transcript."""
+
+    analysis: Campaign
+    steps: list[Step]
+    waiting: int
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.waiting) and self.analysis.status == Campaign.Status.RUNNING
+
+    @property
+    def unstable(self) -> int:
+        return sum(step.finding == "unstable" for step in self.steps)
+
+    @cached_property
+    def marks(self) -> list[Step]:
+        return [step for step in self.steps if step.finding != "stable" or step.is_odd]
+
+
 def step_of(row: Trial) -> Step:
     sampled = StepSamples.model_validate(row.result["step"])
     counts = Counter(sampled.samples)
@@ -101,13 +124,16 @@ def unstable_steps(steps: QuerySet[Trial]) -> list[Step]:
     return sorted(found, key=lambda step: -(step.instability or 0))
 
 
-def scorecard_of(trial: Trial) -> tuple[Campaign | None, list[Step]]:
-    """The newest analysis that took in this trial's transcript, and its steps so far."""
+def scorecard_of(trial: Trial) -> Scorecard | None:
+    """By the newest analysis that took in this trial's transcript."""
     steps = Trial.objects.filter(transcript=trial.transcript_id, campaign__source=Campaign.Source.ANALYSIS)
-    newest = trial.transcript_id and steps.exclude(state=Trial.State.CANCELLED).order_by("id").last()
+    steps = steps.exclude(state=Trial.State.CANCELLED)
+    newest = steps.order_by("id").last() if trial.transcript_id else None
     if not newest:
-        return None, []
-    return newest.campaign, [step_of(row) for row in examined(steps.filter(campaign=newest.campaign_id))]
+        return None
+    own = steps.filter(campaign=newest.campaign_id)
+    waiting = own.exclude(state=Trial.State.DONE).count()
+    return Scorecard(newest.campaign, [step_of(row) for row in examined(own)], waiting)
 
 
 def state_of(analysis: Campaign) -> Analysis:

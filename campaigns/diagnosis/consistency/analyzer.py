@@ -96,9 +96,7 @@ class Survey:
 
 def analyses_of(campaign: Campaign) -> QuerySet[Campaign]:
     """They belong to the transcripts, so a campaign that is graded again has them too."""
-    return Campaign.objects.filter(origin=origin_of(campaign), source=Campaign.Source.ANALYSIS).order_by(
-        "-id"
-    )
+    return origin_of(campaign).regradings.filter(source=Campaign.Source.ANALYSIS).order_by("-id")
 
 
 def own_model(campaign: Campaign) -> Model | None:
@@ -225,7 +223,13 @@ def _resampling(campaign: Campaign, spec: AnalysisSpec, found: Survey) -> Resamp
         {"name": name, "parameters": {"type": "object", "properties": _guessed_properties(arguments)}}
         for name, arguments in found.unknown_tools.items()
     ]
-    setting = {"system": spec.system, "exact": spec.exact, "tools": [*tools.values(), *guessed]}
+    supplied = [tool.name for tool in spec.tools]
+    setting = {
+        "supplied": supplied,
+        "system": spec.system,
+        "exact": spec.exact,
+        "tools": [*tools.values(), *guessed],
+    }
     return Resampling.parse(setting | {"model": model, "cautions": _cautions(campaign, model)})
 
 

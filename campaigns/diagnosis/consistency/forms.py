@@ -1,0 +1,69 @@
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from campaigns.agents.helpers import stored_models
+from campaigns.diagnosis.consistency.analyzer import AnalysisSpec, analyses_of, own_model
+from campaigns.engine.models import Campaign
+from evalhub.forms import Form, LongText, SchemaForm
+
+USUAL_TRANSCRIPTS = 20
+
+
+class ModelField(forms.ChoiceField):
+    """One of the team's stored models, the agent's own first. Cleans to its settings."""
+
+    def __init__(self, campaign: Campaign, label: str, initial: Any = None) -> None:
+        own, stored = own_model(campaign), stored_models()
+        offered = {"own": (f"{own.model}, the agent's own", own)} if own else {}
+        offered |= {key: choice for key, choice in stored.items() if choice[1] != own}
+        self.models = {key: model.dump() for key, (_, model) in offered.items()}
+        super().__init__(
+            label=label,
+            choices=[(key, title) for key, (title, _) in offered.items()],
+            initial=next((key for key, model in self.models.items() if model == initial), None),
+        )
+
+    def clean(self, value: Any) -> dict[str, Any]:
+        return self.models[super().clean(value)]
+
+
+class AnalysisForm(SchemaForm):
+    """It starts with what was supplied for the last analysis, so that a prompt is pasted once."""
+
+    def __init__(self, campaign: Campaign, data: QueryDict | None, trial_id: int | None) -> None:
+        last = analyses_of(campaign).first()
+        used = last.spec["resampling"] if last else {}
+        initial = {name: used[name] for name in ("system", "exact") if name in used}
+        initial["tools"] = [tool for tool in used.get("tools", []) if tool["name"] in used["supplied"]]
+        super().__init__(
+            AnalysisSpec,
+            data,
+            fixed={"trial": trial_id},
+            skip=("transcripts",) if trial_id else (),
+            initial=initial | {"transcripts": USUAL_TRANSCRIPTS},
+        )
+        self.fields["model"] = ModelField(campaign, "The model to ask again", used.get("model"))
+        self.advanced += ("exact",)
+        self.order_fields(["model", "transcripts", "max_cost"])
+
+    def usual_fields(self) -> list[forms.BoundField]:
+        return [field for field in super().usual_fields() if field not in self.setting_fields()]
+
+    def setting_fields(self) -> list[forms.BoundField]:
+        return [self["system"], self["tools"], self["guess_missing"]]
+
+
+class WriteForm(Form):
+    def __init__(self, campaign: Campaign, data: QueryDict | None) -> None:
+        super().__init__(data)
+        self.fields["model"] = ModelField(campaign, "The model that writes them")
+
+
+class AcceptForm(Form):
+    rules = LongText(
+        label="One guideline a line",
+        help_text="Change, drop or add any. Keep them general: a task's own values are refused.",
+    )
+    version = forms.CharField(label="The agent's new version", max_length=200, required=False)

@@ -1,0 +1,233 @@
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from campaigns.diagnosis.consistency.analyzer import (
+    AnalysisSpec,
+    analyses_of,
+    forecast_analysis,
+    start_analysis,
+    survey,
+)
+from campaigns.diagnosis.consistency.api import find_analysis, text_file
+from campaigns.diagnosis.consistency.forms import USUAL_TRANSCRIPTS, AcceptForm, AnalysisForm, WriteForm
+from campaigns.diagnosis.consistency.guidelines import (
+    AcceptSpec,
+    WriteSpec,
+    accept_guidelines,
+    guidable_agent,
+    next_version,
+    write_guidelines,
+)
+from campaigns.diagnosis.consistency.lessons import is_held_out, lessons_of
+from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
+from campaigns.diagnosis.consistency.proof import (
+    Half,
+    ProofSpec,
+    attempts_on,
+    forecast_proof,
+    read_proof,
+    start_proof,
+)
+from campaigns.diagnosis.consistency.scorecard import Step, examined, state_of, step_of, unstable_steps
+from campaigns.engine.forecast import seconds_left
+from campaigns.engine.lifecycle import cancel_campaign
+from campaigns.engine.models import Campaign
+from campaigns.harness.results import Outcome
+from evalhub.errors import Conflict, Refusal
+from evalhub.forms import SchemaForm
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+
+LISTED = 5
+
+
+def _render(request: TeamRequest, name: str, context: dict[str, Any]) -> HttpResponse:
+    return render(request, f"campaigns/consistency/{name}.html", context)
+
+
+@requires(Ability.VIEW)
+def overview(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    """Its part of the tab “Why it fails”."""
+    campaign = get_object_or_404(Campaign, pk=campaign_id)
+    proofs = Proof.objects.filter(guidelines__campaign=campaign).order_by("-id")
+    context = {
+        "campaign": campaign,
+        "analyses": [state_of(analysis) for analysis in analyses_of(campaign)[:LISTED]],
+        "sets": campaign.guideline_sets.order_by("-id")[:LISTED],
+        "proofs": [read_proof(proof) for proof in proofs[:LISTED]],
+    }
+    return _render(request, "_overview", context)
+
+
+@requires(Ability.EDIT)
+def new_analysis(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaign, chosen = get_object_or_404(Campaign, pk=campaign_id), request.GET.get("trial", "")
+    trial = get_object_or_404(campaign.trials, pk=chosen) if chosen.isdecimal() else None
+    form = AnalysisForm(campaign, request.POST or None, trial and trial.pk)
+    context: dict[str, Any] = {"campaign": campaign, "trial": trial, "form": form}
+    if form.is_valid():
+        with form.showing_refusals():
+            if not request.htmx:
+                analysis = start_analysis(request.member, campaign, form.value)
+                return redirect("trial", trial.pk) if trial else redirect(analysis)
+            context["forecast"] = forecast_analysis(campaign, form.value)
+    if request.htmx:
+        return _render(request, "_forecast", context)
+    try:
+        bare = AnalysisSpec(trial=trial and trial.pk, transcripts=USUAL_TRANSCRIPTS)
+        context["missing"] = survey(campaign, bare).missing
+    except Refusal as refusal:
+        context["refusal"] = str(refusal)
+    return _render(request, "new_analysis", context)
+
+
+@requires(Ability.VIEW)
+def analysis_page(request: TeamRequest, analysis_id: int) -> HttpResponse:
+    analysis = find_analysis(analysis_id)
+    choices: dict[str, list[Step]] = defaultdict(list)
+    steps = unstable_steps(analysis.trials.all())
+    for step in steps:
+        choices[step.choice].append(step)
+    chosen = request.GET.get("choice", "")
+    page = Paginator(choices.get(chosen, steps), 20).get_page(request.GET.get("page"))
+    lost = examined(analysis.trials.filter(outcome=Outcome.UNSCORED))
+    context = {
+        "analysis": analysis,
+        "state": state_of(analysis),
+        "seconds_left": seconds_left(analysis),
+        "is_unpriced": analysis.tasks.filter(tally__contains="grading_unpriced").exists(),
+        "choices": [
+            {"name": name, "steps": len(found), "tasks": len({step.task for step in found})}
+            for name, found in sorted(choices.items(), key=lambda item: -len(item[1]))[:10]
+        ],
+        "chosen": chosen if chosen in choices else "",
+        "page": page,
+        "held_out": {step.task for step in page if is_held_out(step.task)},
+        "lost": [step_of(row) for row in lost[:LISTED]],
+    }
+    return _render(request, "analysis", context)
+
+
+@requires(Ability.EDIT)
+def new_guidelines(request: TeamRequest, campaign_id: int) -> HttpResponse:
+    campaign = get_object_or_404(Campaign, pk=campaign_id, is_listed=True)
+    form = WriteForm(campaign, request.POST or None)
+    if form.is_valid():
+        with form.showing_refusals():
+            return redirect(write_guidelines(request.member, campaign, WriteSpec(**form.cleaned_data)))
+    keys = list(campaign.tasks.values_list("key", flat=True))
+    context = {
+        "campaign": campaign,
+        "form": form,
+        "lessons": lessons_of(campaign),
+        "tasks": len(keys),
+        "held_out": sum(map(is_held_out, keys)),
+    }
+    return _render(request, "new_guidelines", context)
+
+
+@requires(Ability.VIEW)
+def guidelines_page(request: TeamRequest, guidelines_id: int) -> HttpResponse:
+    return _show_guidelines(request, get_object_or_404(GuidelineSet, pk=guidelines_id))
+
+
+def _show_guidelines(request: TeamRequest, guidelines: GuidelineSet, **forms: Any) -> HttpResponse:
+    base = guidable_agent(guidelines.campaign)
+    initial = {"rules": guidelines.text, "version": base and next_version(base)}
+    context = {
+        "guidelines": guidelines,
+        "campaign": guidelines.campaign,
+        "base": base,
+        "rules": [
+            rule | {"sources": [guidelines.lessons[place] for place in rule["lessons"]]}
+            for rule in guidelines.rules
+        ],
+        "proofs": [read_proof(proof) for proof in guidelines.proofs.order_by("-id")],
+        "attempts": len(attempts_on(guidelines.campaign)),
+        "accept_form": AcceptForm(initial=initial),
+        "proof_form": SchemaForm(ProofSpec),
+    } | forms
+    if not base:
+        del context["accept_form"].fields["version"]
+    try:
+        context["forecast"] = forecast = forecast_proof(guidelines)
+        context["run_cost"] = (forecast.cost or 0) + (forecast.judging_cost or 0)
+    except Refusal as refusal:
+        context["no_proof"] = str(refusal)
+    return _render(request, "guidelines", context)
+
+
+@requires(Ability.EDIT)
+@require_POST
+def accept(request: TeamRequest, guidelines_id: int) -> HttpResponse:
+    draft, form = get_object_or_404(GuidelineSet, pk=guidelines_id), AcceptForm(request.POST)
+    if form.is_valid():
+        with form.showing_refusals():
+            rules, version = form.cleaned_data["rules"].splitlines(), form.cleaned_data["version"] or None
+            spec = AcceptSpec.parse({"rules": rules, "version": version})
+            return redirect(accept_guidelines(request.member, draft, spec))
+    return _show_guidelines(request, draft, accept_form=form)
+
+
+@requires(Ability.VIEW)
+def download(request: TeamRequest, guidelines_id: int) -> HttpResponse:
+    return text_file(get_object_or_404(GuidelineSet, pk=guidelines_id))
+
+
+@requires(Ability.EDIT)
+@require_POST
+def prove(request: TeamRequest, guidelines_id: int) -> HttpResponse:
+    guidelines, form = get_object_or_404(GuidelineSet, pk=guidelines_id), SchemaForm(ProofSpec, request.POST)
+    if form.is_valid():
+        with form.showing_refusals():
+            return redirect(start_proof(request.member, guidelines, form.value))
+    return _show_guidelines(request, guidelines, proof_form=form)
+
+
+@requires(Ability.VIEW)
+def proof_page(request: TeamRequest, proof_id: int) -> HttpResponse:
+    proof = get_object_or_404(Proof, pk=proof_id)
+    state, runs = read_proof(proof), (proof.base, proof.guided)
+    context = {
+        "proof": proof,
+        "state": state,
+        "campaign": proof.guidelines.campaign,
+        "done": sum(run.trials_done for run in runs),
+        "total": sum(run.trials_total for run in runs),
+        "seconds_left": max(seconds_left(run) or 0 for run in runs),
+        "held_out": _rows(state.held_out),
+        "source": _rows(state.source),
+    }
+    return _render(request, "proof", context)
+
+
+def _rows(half: Half) -> list[dict[str, Any]]:
+    tones = {"better": "good", "worse": "bad"}
+    rows = [
+        (f"pass^{half.k}", f"all {half.k} tries pass", half.base.pass_hat, half.new.pass_hat, "pass_hat"),
+        ("Mean", "one try passes", half.base.mean, half.new.mean, "mean"),
+        ("Consistency gap", "the mean less that; smaller is steadier", half.base_gap, half.new_gap, "gap"),
+    ]
+    return [
+        {"name": name, "meaning": meaning, "before": before, "after": after, "change": getattr(half, key)}
+        | {"verdict": half.verdict.get(key), "tone": tones.get(half.verdict.get(key, ""), "plain")}
+        for name, meaning, before, after, key in rows
+    ]
+
+
+@requires(Ability.EDIT)
+@require_POST
+@transaction.atomic
+def cancel_proof(request: TeamRequest, proof_id: int) -> HttpResponse:
+    proof = get_object_or_404(Proof, pk=proof_id)
+    for run in (proof.base_id, proof.guided_id):
+        with suppress(Conflict):  # It has ended.
+            cancel_campaign(request.member, run)
+    return redirect(proof)
