@@ -19,7 +19,6 @@ def test_it_finds_the_planted_step_and_no_other():
         steps = [examine(0.3 if step == planted else 0.01, dice) for step in range(20)]
         found += [step for step, samples in enumerate(steps) if is_unstable(samples)] == [planted]
         drawn += sum(map(len, steps))
-    print(found, drawn / 20_000)
     assert found >= 940
     assert drawn / 20_000 == pytest.approx(13, abs=0.5)
 
