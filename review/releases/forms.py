@@ -55,7 +55,7 @@ class Sources(Form):
         chosen = [id for id, judge in self.stored.items() if judge in initial.get("judges", [])]
         versions = [one.newest() for one in GoldenSet.objects.order_by("name")]
         held = GoldenVersion.objects.filter(
-            golden_set__name=initial.get("golden_set"), number=initial.get("golden_version")
+            golden_set__name=initial.get("golden_set"), number=initial.get("golden_version", 0)
         ).first()
         self.versions = {str(one.pk): one for one in [held, *versions] if one}
         super().__init__(data, initial={"judges": chosen})

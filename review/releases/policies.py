@@ -152,7 +152,7 @@ def run_under_policy(editor: Membership, release: Release) -> Campaign:
     """A campaign of the release's version that will count as evidence. The rest is as in its last run."""
     policy = start_policy(editor.team, release.agent_name)
     runs = campaigns_of(release.agent_name, release.agent_version)
-    last = next((run.spec for run in reversed(runs) if run.source == Campaign.Source.RUN), {})
+    last: dict[str, Any] = next((run.spec for run in runs[::-1] if run.source == Campaign.Source.RUN), {})
     if last.get("relay"):
         raise Refusal(
             f"{release} is reached by relay, so only `evalhub run` can run it. Give that campaign the "

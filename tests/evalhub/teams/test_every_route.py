@@ -53,7 +53,7 @@ PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
 def objects(team, join):
     """For each URL parameter, a real object of the team. Those that end in `_id` are the team's own."""
     admin = join("admin")
-    version = save_version(admin, "refunds", [Task(input=word, expected=word) for word in ("one", "two")])
+    version = save_version(admin, "refunds", [Task(input=word, expected=word) for word in ("One", "Two")])
     invite(admin, "new@example.com", ["viewer"])
     issue_token(admin, "theirs")
     agent = {"name": "refunds-bot", "kind": "http", "url": "http://127.0.0.1:9/"}
