@@ -17,7 +17,10 @@ MAX_CALL_BYTES = 2**20
 
 
 def _json(body: Any, status: int = 200) -> HttpResponse:
-    return HttpResponse(dump_json(body), content_type="application/json", status=status)
+    response = HttpResponse(dump_json(body), content_type="application/json", status=status)
+    # An injected fault is no error of the server's, and Django would log it with the URL's secret.
+    response._has_been_logged = True  # type: ignore[attr-defined]
+    return response
 
 
 def _in_sandbox(view: Callable[[HttpRequest, OpenSandbox, bytes], HttpResponse]) -> Any:

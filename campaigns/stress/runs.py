@@ -55,7 +55,7 @@ def start_stress(member: Membership, campaign: Campaign, spec: StressSpec) -> No
             f", {percent(spec.fault_rate)} of calls" if condition.group == "faults" else ""
         )
         name = f"{shorten(campaign.name, 100)}: {shorten(title, 90)}"
-        changes = condition.settings | {"name": name, "gate": [], "task_limit": None}
+        changes: dict[str, Any] = condition.settings | {"name": name, "gate": [], "task_limit": None}
         run = write_unlisted(member, read_spec(campaign.spec | changes), condition.tasks, waits=WAITS)
         StressRun.objects.create(
             team=member.team, base=campaign, campaign=run, condition=key, group=condition.group, title=title

@@ -110,7 +110,7 @@ def _texts(task: Task, variant: Variant) -> list[str]:
         return []  # The user would go on as if nothing were amiss.
     if variant.language and language_name(task.language or "") == language_name(variant.language):
         return []
-    answers = [one.expected for one in (task, *task.turns)] if variant.language else []
+    answers = [task.expected, *(turn.expected for turn in task.turns)] if variant.language else []
     return [*said_by_user(task), *filter(None, [task.user, *answers])]
 
 
@@ -120,8 +120,9 @@ def _with_texts(task: Task, variant: Variant, texts: list[str]) -> Task:
     task.user = task.user and next(rest)
     if variant.language:
         task.language = variant.language
-        for one in (task, *task.turns):
-            one.expected = one.expected and next(rest)
+        task.expected = task.expected and next(rest)
+        for turn in task.turns:
+            turn.expected = turn.expected and next(rest)
     return task
 
 

@@ -50,20 +50,17 @@ def _stress_page(request: TeamRequest, campaign: Campaign, form: SchemaForm | No
         # One scale for all rows, from a drop of 100 points to the highest end of an interval.
         "zero": 1 / (1 + reach),
         "half": 0.5 / (1 + reach),
-        "rows": [
-            (
-                one,
-                GROUPS[one.group],
-                one.change and {end: (1 + at) / (1 + reach) for end, at in one.change.items()},
-            )  # type: ignore[operator]
-            for one in state.conditions
-        ],
+        "rows": [(one, GROUPS[one.group], _on_scale(one.change, reach)) for one in state.conditions],
     }
     if request.member.may["edit"] and not context["obstacle"] and state.status in ("none", "finished"):
         context |= _offer(request, campaign, state) | {
             "form": form or SchemaForm(StressSpec, skip=("conditions",))
         }
     return render(request, "campaigns/stress/stress.html", context)
+
+
+def _on_scale(change: Any, reach: float) -> dict[str, float] | None:
+    return {end: (1 + at) / (1 + reach) for end, at in change.items()} if change else None
 
 
 def _offer(request: TeamRequest, campaign: Campaign, state: StressState) -> dict[str, Any]:
