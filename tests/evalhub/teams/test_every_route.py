@@ -83,7 +83,7 @@ def objects(team, join):
         "dispute_id": Dispute.objects.get().pk,
         "judge_id": judge.pk,
         "study_id": study.pk,
-        "variant_id": derive_set(admin, version, VariantSpec(kind="casing")).pk,
+        "variant_id": derive_set(admin, version, VariantSpec(kind="injection")).pk,
         "campaign_id": campaign.pk,
         "release_id": request_release(
             admin, ReleaseRequest(agent="refunds-bot", version=base.agent_version)
