@@ -97,7 +97,7 @@ def objects(team, join):
         "golden_task_id": version.tasks().first().pk,
         "member_id": join("viewer").pk,
         "invitation_id": Invitation.objects.get().pk,
-        "token_id": ApiToken.objects.filter(member=admin).get().pk,
+        "token_id": ApiToken.objects.filter(member=admin).first().pk,
         "webhook_id": add_webhook(admin, "chat", "http://127.0.0.1:9/", ["campaign_ended"]).pk,
         "secret_id": save_secret(admin, "KEY", "value", "https://example.com").pk,
     }
