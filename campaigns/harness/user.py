@@ -46,6 +46,7 @@ Your goal, and all that you know:
 GREETING = "Hello. How can I help you?"  # Only the user's model sees it: some protocols need an opening.
 REMINDER = "\n\n(Reply as the customer: one short message, in your own words.)"
 SHORTEST_COPY = 12  # Words. A shorter goal may be just what a person would say.
+SHORTEST_ECHO = 3  # Small models fall into repeating the agent. People do so with “thank you”.
 
 Leaving = Literal["done", "gave_up"]
 
@@ -117,13 +118,14 @@ class Player:
 
     async def _speak(self, messages: list[Message]) -> tuple[str, Leaving | None]:
         seen = [Message(role="system", content=self.user.instructions(self.task)), *_as_user_sees(messages)]
+        heard = seen[-1].content
         for reminder in ("", REMINDER):
             seen[-1].content += reminder
             reply = await self._complete(seen)
             said = _SPEAKER.sub("", reply.content.rpartition("</think>")[2].strip())
             mark, text = _MARK.search(said), _MARK.sub("", said).strip()
             text = text if re.search(r"\w", text) else ""
-            if not (fault := self._fault(reply, text, bool(mark), seen[-1].content)):
+            if not (fault := self._fault(reply, text, bool(mark), heard)):
                 return text, ("done" if "done" in mark[0].lower() else "gave_up") if mark else None
         raise UserBroke(f"Asked twice, it {fault}: “{shorten(reply.content, 300)}”")
 
@@ -146,7 +148,8 @@ class Player:
             return "left before it had asked for anything"
         if any(_copies(text, secret) for secret in (self.task.user or "", *INSTRUCTIONS.splitlines())):
             return "recited its goal or its instructions"
-        return "repeated the agent's words" if _copies(text, heard.removesuffix(REMINDER)) else ""
+        is_echo = len(_words(text)) >= SHORTEST_ECHO and _words(text) == _words(heard)
+        return "repeated the agent's words" if is_echo or _copies(text, heard) else ""
 
 
 def _words(text: str) -> list[str]:

@@ -114,3 +114,10 @@ def test_a_goal_needs_someone_to_play_it(run, api):
     response = api.post("campaigns/", run.spec([TASK]))
     assert response.status_code == 400
     assert "needs a simulated_user" in response.text
+
+
+def test_a_user_that_echoes_the_agent_is_not_held_against_it(run, service):
+    converse(service, "Cancel it.", "What is the number?", agent=["What is the number?"])
+    _, trial = play(run)
+    assert trial["outcome"] == "unscored"
+    assert "repeated the agent's words" in trial["reason"]
