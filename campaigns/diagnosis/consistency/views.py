@@ -70,7 +70,7 @@ def overview(request: TeamRequest, campaign_id: int) -> HttpResponse:
 def new_analysis(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign, chosen = get_object_or_404(Campaign, pk=campaign_id), request.GET.get("trial", "")
     trial = get_object_or_404(campaign.trials, pk=chosen) if chosen.isdecimal() else None
-    form = AnalysisForm(campaign, request.POST or None, trial and trial.pk)
+    form = AnalysisForm(campaign, request.POST or None, trial.pk if trial else None)
     context: dict[str, Any] = {"campaign": campaign, "trial": trial, "form": form}
     if form.is_valid():
         with form.showing_refusals():
@@ -81,7 +81,7 @@ def new_analysis(request: TeamRequest, campaign_id: int) -> HttpResponse:
     if request.htmx:
         return _render(request, "_forecast", context)
     try:
-        bare = AnalysisSpec(trial=trial and trial.pk, transcripts=USUAL_TRANSCRIPTS)
+        bare = AnalysisSpec(trial=trial.pk if trial else None, transcripts=USUAL_TRANSCRIPTS)
         context["missing"] = survey(campaign, bare).missing
     except Refusal as refusal:
         context["refusal"] = str(refusal)
@@ -141,7 +141,7 @@ def guidelines_page(request: TeamRequest, guidelines_id: int) -> HttpResponse:
 def _show_guidelines(request: TeamRequest, guidelines: GuidelineSet, **forms: Any) -> HttpResponse:
     base = guidable_agent(guidelines.campaign)
     initial = {"rules": guidelines.text, "version": base and next_version(base)}
-    context = {
+    context: dict[str, Any] = {
         "guidelines": guidelines,
         "campaign": guidelines.campaign,
         "base": base,

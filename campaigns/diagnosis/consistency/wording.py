@@ -25,7 +25,7 @@ def is_near_duplicate(one: str, other: str) -> bool:
     if _gist(first) != _gist(second):
         return False
     stems = [[word[:5] for word in words] for words in (first, second)]
-    return SequenceMatcher(None, *stems, autojunk=False).ratio() >= ALIKE
+    return SequenceMatcher(None, stems[0], stems[1], autojunk=False).ratio() >= ALIKE
 
 
 def _words(text: str) -> list[str]:
