@@ -213,7 +213,7 @@ def _rows(half: Half) -> list[dict[str, Any]]:
     rows = [
         (f"pass^{half.k}", f"all {half.k} tries pass", half.base.pass_hat, half.new.pass_hat, "pass_hat"),
         ("Mean", "one try passes", half.base.mean, half.new.mean, "mean"),
-        ("Consistency gap", "the mean less that; smaller is steadier", half.base_gap, half.new_gap, "gap"),
+        ("Consistency gap", "smaller is steadier", half.base_gap, half.new_gap, "gap"),
     ]
     return [
         {"name": name, "meaning": meaning, "before": before, "after": after, "change": getattr(half, key)}
