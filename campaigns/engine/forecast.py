@@ -6,16 +6,20 @@ from django.db.models import Avg, QuerySet
 from django.utils import timezone
 
 from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.start import check_tasks
 from campaigns.gates import unreachable
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version
+from campaigns.harness.checks.base import AnswerCheck
 from campaigns.harness.judges.judge import Judge
 from campaigns.reports.report import report_of
 from campaigns.spec import CampaignSpec
+from evalhub.errors import Refusal
 from evalhub.stats.intervals import best_lower_bound
 from evalhub.transcripts.messages import Usage
 
 SAMPLED_TRANSCRIPTS = 10
+SAMPLED_TASKS = 100
 CHARACTERS_PER_TOKEN = 3.5
 VERDICT_TOKENS = 150
 
@@ -78,6 +82,23 @@ def gate_warnings(spec: CampaignSpec) -> list[str]:
     count = min(spec.task_limit or len(labels), len(labels))
     chosen = [labels[place * len(labels) // count] for place in range(count)]
     return unreachable(spec.gate, chosen, spec.trials, spec.k or spec.trials)
+
+
+def task_warnings(spec: CampaignSpec) -> list[str]:
+    """What the stored set's first tasks need and the campaign lacks, or the other way round."""
+    rows = find_version(spec.golden_set.name, spec.golden_version).tasks()[:SAMPLED_TASKS]
+    tasks = [Task.model_validate(row.content) for row in rows]
+    try:
+        check_tasks(tasks, spec)
+    except Refusal as refusal:
+        return [str(refusal)]
+    bare = next((task for task in tasks if not any(task.expected_by_turn())), None)
+    return [
+        f"“{check.title}” needs an expected answer, and the task “{bare.id}” has none, so it could not pass. "
+        "Give the check a text, or remove it."
+        for check in spec.checks
+        if bare and isinstance(check, AnswerCheck) and not check.value
+    ]
 
 
 def seconds_left(campaign: Campaign) -> float | None:

@@ -97,7 +97,7 @@ def write_unlisted(member: Membership, spec: CampaignSpec, tasks: list[Task], wa
 
 
 def _write(member: Membership, spec: CampaignSpec, tasks: list[Task], **fields: Any) -> Campaign:
-    _check_tasks(tasks, spec)
+    check_tasks(tasks, spec)
     reveal_secrets(spec.secret_refs(tasks))
     environment = save_environment(member, spec.environment) if spec.environment else None
     campaign = Campaign.objects.create(
@@ -152,7 +152,7 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     return [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
 
 
-def _check_tasks(tasks: list[Task], spec: CampaignSpec) -> None:
+def check_tasks(tasks: list[Task], spec: CampaignSpec) -> None:
     demand_files(tasks)
     spec.check_rules(tasks)
     for task in tasks:

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 
 from campaigns.agents.models import EnvironmentVersion, JudgeVersion
 from campaigns.engine.api import ResumeSpec
-from campaigns.engine.forecast import forecast, gate_warnings
+from campaigns.engine.forecast import forecast, gate_warnings, task_warnings
 from campaigns.engine.forms import CampaignForm
 from campaigns.engine.lifecycle import cancel_campaign, pause_campaign, resume_campaign
 from campaigns.engine.models import Campaign
@@ -61,7 +61,11 @@ def _initial(request: TeamRequest) -> dict[str, Any]:
 def show_forecast(request: TeamRequest) -> HttpResponse:
     spec = CampaignForm(request.POST, {}).spec()
     found = spec and forecast(spec, find_version(spec.golden_set.name).task_count)
-    context = {"forecast": found, "spec": spec, "warnings": spec and gate_warnings(spec)}
+    context = {
+        "forecast": found,
+        "spec": spec,
+        "warnings": spec and task_warnings(spec) + gate_warnings(spec),
+    }
     return render(request, "campaigns/engine/_forecast.html", context)
 
 

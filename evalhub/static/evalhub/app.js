@@ -54,6 +54,11 @@ document.addEventListener("change", (event) => {
   event.target.closest("form[data-submit-on-change]")?.requestSubmit();
 });
 
+// A browser cannot point at a wrong field that is folded away, and would refuse the form without a word.
+document.addEventListener("invalid", ({ target }) => {
+  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+}, true);
+
 const sentAt = new WeakMap();
 
 document.addEventListener("submit", (event) => {

@@ -79,3 +79,20 @@ def test_the_campaign_form_takes_an_environment_and_faults(pages, api):
     frozen = Campaign.objects.latest("id").spec
     assert frozen["environment"] == {"name": "shop", "version": stored["version"]}
     assert frozen["faults"] == [{"kind": "lost_reply", "rate": 0.25, "tools": []}]
+
+
+def test_the_campaign_form_folds_what_is_unused_and_says_what_the_tasks_need(pages, api):
+    agent = {"kind": "http", "url": "http://127.0.0.1:9/"}
+    golden = {"name": "g", "tasks": [{"id": "t", "input": "Hi", "expected_state": "unchanged"}]}
+    spec = {"name": "a", "golden_set": golden, "agent": agent, "environment": shop()}
+    first = Campaign.objects.get(pk=api.post("campaigns/", spec).json()["id"])
+    assert pages.get("/campaigns/new/").text.count("<details open>") == 0
+    assert pages.get(f"/campaigns/new/?from={first.pk}").text.count("<details open>") == 1
+
+    def warnings(**posted):
+        posted |= {"golden_set": first.golden_version.golden_set_id, "agent": first.agent_id}
+        return " ".join(pages.post("/campaigns/new/forecast/", posted).context["warnings"])
+
+    assert "the campaign has no environment" in warnings()
+    assert "needs an expected answer" in warnings(environment=first.environment_id, checks="0:contains")
+    assert not warnings(environment=first.environment_id)
