@@ -15,6 +15,7 @@ from django.db.models.functions import Concat, Now
 from django.http import Http404
 from django_scopes import scope, scopes_disabled
 from pydantic import BaseModel
+from yarl import URL
 
 from campaigns.engine.ledger import Attempt
 from campaigns.engine.models import Trial
@@ -26,7 +27,7 @@ from campaigns.harness.conversation import Conversation
 from campaigns.harness.results import TrialResult
 from campaigns.harness.sandbox.environments import Environment, Service
 from campaigns.harness.sandbox.faults import AnyFault
-from campaigns.harness.sandbox.sandbox import MAX_CALLS, Reply, Sandbox
+from campaigns.harness.sandbox.sandbox import MAX_CALLS, OUT_OF_ORDER, Reply, Sandbox
 from campaigns.harness.sandbox.stage import BROKE, Stage
 from campaigns.harness.sandbox.state import State
 from campaigns.harness.user import Player
@@ -55,8 +56,23 @@ class Setup(BaseModel):
     task_state: State | None
 
 
-def _free() -> Q:
-    return Q(busy_until__isnull=True) | Q(busy_until__lt=Now())
+def _abandoned() -> Q:
+    """A call failed inside EvalHub, or its process died. Nobody knows what it did, so the lock stays."""
+    return Q(busy_until__lte=Now())
+
+
+def why_out_of_reach(agent: Agent) -> str:
+    own, its = URL(settings.PUBLIC_URL).host, URL(getattr(agent, "url", "")).host
+    if not (its and _is_loopback(own or "")) or _is_loopback(its):
+        return ""
+    return (
+        f"The agent called no tool. Its tools are at {settings.PUBLIC_URL}, which an agent at {its} may be "
+        "unable to reach. Set EVALHUB_PUBLIC_URL to an address that it can."
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or host.startswith("127.")
 
 
 # The worker's side
@@ -74,9 +90,12 @@ class HostedStage(Stage):
         self.key = secrets.token_urlsafe(24)
         await self.in_database(self._open_row, task)
         try:
-            return await super().play(agent, task, caller, player)
+            record = await super().play(agent, task, caller, player)
         finally:
             await self.in_database(lambda: self._row().delete())
+        if not (self.sandbox.calls or self.sandbox.broken or isinstance(self.environment, Service)):
+            self.sandbox.broken = why_out_of_reach(agent)
+        return record
 
     async def answer(self, agent: Agent, conversation: Conversation, caller: Caller) -> None:
         base = f"{settings.PUBLIC_URL}/sandbox/{self.key}"
@@ -99,6 +118,8 @@ class HostedStage(Stage):
             await asyncio.sleep(POLL_SECONDS * 5)
         if found:
             self.sandbox.resume(found["progress"])
+            if found["busy_until"]:
+                self.sandbox.broken = "A tool call failed inside EvalHub. The server's log has the details."
         else:
             self.sandbox.broken = "The trial's lease ran out."
         lines = found.get("log", "").split("\n")[self.collected : -1]
@@ -135,7 +156,8 @@ class HostedStage(Stage):
 
     def _read_row(self) -> dict[str, Any] | None:
         """None while a call is under way, and empty if the row is gone."""
-        found: dict[str, Any] | None = self._row().filter(_free()).values("progress", "log").first()
+        idle = self._row().filter(Q(busy_until=None) | _abandoned())
+        found: dict[str, Any] | None = idle.values("progress", "log", "busy_until").first()
         return found or (None if self._row().exists() else {})
 
 
@@ -172,29 +194,33 @@ class OpenSandbox:
         self.environment = environment_of(row.environment)
 
     def call(self, name: str, arguments: Any) -> Reply:
-        self._lock()
-        done: dict[str, Any] = {}
+        if not self._lock():
+            return _refusal(503, OUT_OF_ORDER)
+        done: dict[str, Any] = {"busy_until": Now()}  # Abandoned, unless it gets to the end.
         try:
             sandbox = self._sandbox()
             number = sum(sandbox.calls.values()) + 1
             call = ToolCall(id=f"call_{number}", name=name, arguments=dump_json(arguments))
             if sandbox.is_spent:
-                error = f"This trial has made its {MAX_CALLS:,} tool calls."
-                return Reply(Message(role="tool", content=error, is_error=True), {"error": error}, 403)
+                done = {"busy_until": None}
+                return _refusal(403, f"This trial has made its {MAX_CALLS:,} tool calls.")
             reply = self._run(sandbox, call)
             line = json.dumps([Message(role="assistant", tool_calls=[call]).dump(), reply.message.dump()])
             log = Concat("log", Value(line + "\n"), output_field=TextField())
-            done = {"progress": sandbox.progress(), "log": log}
+            done = {"busy_until": None, "progress": sandbox.progress(), "log": log}
             return reply
         finally:
-            self.rows.update(busy_until=None, **done)
+            self.rows.update(**done)
 
-    def _lock(self) -> None:
+    def _lock(self) -> bool:
         held = timedelta(seconds=LOCK_SECONDS + 2 * getattr(self.environment, "timeout", 0))
-        while not self.rows.filter(_free()).update(busy_until=Now() + held):
+        while not self.rows.filter(busy_until=None).update(busy_until=Now() + held):
             if not self.rows.exists():
                 raise Http404
+            if self.rows.filter(_abandoned()).exists():
+                return False
             time.sleep(POLL_SECONDS)
+        return True
 
     def _sandbox(self) -> Sandbox:
         setup, progress = self.setup, self.rows.values_list("progress", flat=True).first()
@@ -212,6 +238,10 @@ class OpenSandbox:
         except Refusal as cause:  # Its key was deleted while the trial ran.
             sandbox.broken = str(cause)
             return asyncio.run(sandbox.call(call, Caller(Client([]), {})))
+
+
+def _refusal(status: int, error: str) -> Reply:
+    return Reply(Message(role="tool", content=error, is_error=True), {"error": error}, status)
 
 
 def wait_for_sandbox(environment: Environment, work: Callable[[Caller], Awaitable[T]]) -> T:

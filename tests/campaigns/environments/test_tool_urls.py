@@ -8,9 +8,12 @@ import mcp
 import pytest
 import requests
 from django.utils import timezone
+from django_scopes import scopes_disabled
 
 from campaigns.engine.models import Trial
+from campaigns.environments.hosting import why_out_of_reach
 from campaigns.environments.models import HostedSandbox
+from campaigns.harness.agents.http import HttpAgent
 from tests.services import wait_for
 from tests.shop import REFUND, shop
 
@@ -128,3 +131,34 @@ def test_calls_made_at_once_lose_no_write(hold):
     asyncio.run(at_once())
     state = trial.end()["final_state"]
     assert state["orders"]["A100"]["refunded"] == len(state["refunds"]) == 12
+
+
+@pytest.mark.parametrize(
+    ("damage", "first"),
+    [({"busy_until": timezone.now() - timedelta(hours=1)}, 503), ({"progress": {}}, 500)],
+    ids=["its process died", "it raised"],
+)
+def test_a_call_that_fails_inside_evalhub_is_not_the_agents_failure(hold, damage, first):
+    trial = hold()
+    with scopes_disabled():
+        rows = HostedSandbox.objects.all()
+        progress = rows.get().progress
+        rows.update(**damage)
+        assert trial.call("get_order", order_id="A100").status_code == first
+        rows.update(progress=progress)
+    assert trial.call("get_order", order_id="A100").status_code == 503
+    ended = trial.end()
+    assert ended["outcome"] == "unscored" and "inside EvalHub" in ended["reason"]
+
+
+@pytest.mark.parametrize(
+    ("own", "its", "is_doubted"),
+    [
+        ("http://127.0.0.1:8000", "https://agent.example.com/chat", True),
+        ("http://localhost:8000", "http://[::1]:9000", False),
+        ("https://evalhub.example.com", "https://agent.example.com/chat", False),
+    ],
+)
+def test_tools_on_loopback_are_out_of_a_remote_agents_reach(settings, own, its, is_doubted):
+    settings.PUBLIC_URL = own
+    assert ("EVALHUB_PUBLIC_URL" in why_out_of_reach(HttpAgent(kind="http", url=its))) == is_doubted
