@@ -19,7 +19,7 @@ def check_names(what: str, used: Iterable[str], known: Collection[str]) -> None:
 
 def check_tools(tools: list[DeclaredTool], collections: dict[str, dict[str, Any]]) -> None:
     """Raises ValueError, with the place."""
-    fields = _known_fields(tools, collections)
+    fields = known_fields(tools, collections)
     for number, tool in enumerate(tools):
         place = f"tools[{number}] ({tool.name})"
         if any(other.name == tool.name for other in tools[:number]):
@@ -29,7 +29,7 @@ def check_tools(tools: list[DeclaredTool], collections: dict[str, dict[str, Any]
             _check_action(action, tool, f"{place}.then[{step}]", collections, fields)
 
 
-def _known_fields(tools: list[DeclaredTool], collections: dict[str, dict[str, Any]]) -> dict[str, set[str]]:
+def known_fields(tools: list[DeclaredTool], collections: dict[str, dict[str, Any]]) -> dict[str, set[str]]:
     fields = {name: {"id"}.union(*records.values()) for name, records in collections.items()}
     for tool in tools:
         for action in (tool, *tool.then):
@@ -49,7 +49,7 @@ def _check_action(
         ):
             raise ValueError("needs “id” or “where”, to say which record")
         if isinstance(action, Search) and not action.where:
-            _check_spelling(tool.arguments, fields[action.collection])
+            check_spelling(tool.arguments, fields[action.collection])
         for field, value in getattr(action, "values", {}).items():
             part = f"set.{field}"
             if isinstance(value, str) and value.startswith(_LOOKS_COMPUTED):
@@ -60,13 +60,13 @@ def _check_action(
             )
             check_names("argument", fields_used(source, "args"), tool.arguments)
             check_names("collection", fields_used(source, "state"), collections)
-            _check_spelling(fields_used(source, "record"), fields[action.collection])
-            _check_spelling(fields_used(source, "main"), fields[tool.collection])
+            check_spelling(fields_used(source, "record"), fields[action.collection])
+            check_spelling(fields_used(source, "main"), fields[tool.collection])
     except ValueError as error:
         raise ValueError(f"{place}.{part}: {error}") from None
 
 
-def _check_spelling(used: Iterable[str], known: set[str]) -> None:
+def check_spelling(used: Iterable[str], known: set[str]) -> None:
     """A task's state may bring fields that no record here has, so only a near miss is refused."""
     for field in used:
         if field not in known and (near := get_close_matches(field, known, n=1, cutoff=0.8)):

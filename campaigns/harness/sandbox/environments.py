@@ -1,6 +1,8 @@
 """Where a trial's tools and state come from: a definition, or the team's own service."""
 
+import re
 from abc import abstractmethod
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
@@ -10,8 +12,8 @@ from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Versioned
 from campaigns.harness.checks import AnyRule
 from campaigns.harness.checks.policy import Rule
-from campaigns.harness.sandbox.definition import check_names, check_tools
-from campaigns.harness.sandbox.expressions import Unworkable, fields_used
+from campaigns.harness.sandbox.definition import check_names, check_spelling, check_tools, known_fields
+from campaigns.harness.sandbox.expressions import Unworkable, all_fields_used, fields_used
 from campaigns.harness.sandbox.state import ANYTHING, NEW, State, by_id, merged
 from campaigns.harness.sandbox.tools import AnyTool, Refused
 from evalhub.outbound.calls import Caller, read_json
@@ -23,6 +25,7 @@ from evalhub.text import as_text, dump_json, shorten
 
 MAX_STATE_MEGABYTES = 10
 MAX_TOOLS = 200
+_FIELD = r"[^\W\d]+"  # A key with a digit is taken for an id, which a task may bring.
 
 Records = Annotated[dict[str, dict[str, Any]], BeforeValidator(by_id)]
 
@@ -121,6 +124,19 @@ class Declared(Environment):
             for tool in self.tools:
                 if tool.name == getattr(rule, "tool", None):
                     check_names("argument", fields_used(condition, "args"), tool.arguments)
+            fields = [field for field in all_fields_used(condition) if re.fullmatch(_FIELD, field)]
+            check_spelling(fields, self._words)
+
+    @cached_property
+    def _fields(self) -> dict[str, set[str]]:
+        return known_fields(self.tools, self.collections)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        """All that a rule may read: fields at any depth, arguments, and what tools answer."""
+        keys = re.findall(rf'"({_FIELD})": ', dump_json(self.collections))
+        tools = re.findall(_FIELD, dump_json([tool.dump() for tool in self.tools]))
+        return {*keys, *tools, "id", "args", "state", "start", "earlier", "result"}
 
     def check_task(self, task: Task) -> None:
         for field, given in [("state", task.state), ("expected_state", task.expected_state)]:
@@ -132,6 +148,9 @@ class Declared(Environment):
                     elif isinstance(records, dict) and isinstance(records.get(NEW), list):
                         records = records | {NEW: None}
                     _check_records(name, records)
+                    if field == "expected_state":
+                        own = _listed(by_id((task.state or {}).get(name)))
+                        check_names("field", _fields_set(given[name]), self._fields[name].union(*own))
             except ValueError as error:
                 raise ValueError(f"{field}: {error}") from None
 
@@ -151,6 +170,20 @@ class Declared(Environment):
             return refusal, state
         except Unworkable as fault:
             raise Broken(f"In the tool {name}, {fault}") from None
+
+
+def _listed(records: Any) -> list[dict[str, Any]]:
+    if isinstance(records, dict):
+        return _listed(list(records.values()))
+    nested = (
+        (_listed(r) if isinstance(r, list) else [r] for r in records) if isinstance(records, list) else ()
+    )
+    return [record for some in nested for record in some if isinstance(record, dict)]
+
+
+def _fields_set(records: Any) -> list[str]:
+    """No agent could give a record a field that no tool writes."""
+    return [f for record in _listed(records) for f, value in record.items() if value not in (None, ANYTHING)]
 
 
 def _check_records(name: str, records: Any) -> None:

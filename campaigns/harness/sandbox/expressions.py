@@ -183,6 +183,16 @@ def fields_used(source: str, name: str) -> list[str]:
     return fields
 
 
+def all_fields_used(source: str) -> list[str]:
+    """Of whatever record, inside filters too."""
+    nodes = _walk(_parsed(source))
+    return [
+        node["value"]
+        for node, is_outermost in nodes
+        if node["type"] == "field" or (node["type"] == "name" and not is_outermost)
+    ]
+
+
 def evaluate(source: str, scope: Mapping[str, Any]) -> Any:
     try:
         return _Interpreter(scope).visit(_parsed(source), scope)

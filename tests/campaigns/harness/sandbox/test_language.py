@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from campaigns.golden.columns import build_task
+from campaigns.golden.task import Task
 from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.harness.sandbox.expressions import check_expression, evaluate
 from campaigns.harness.sandbox.state import as_patch, changed, changes_between, differences, same
@@ -189,3 +190,27 @@ def test_a_spreadsheets_state_column_is_a_state_only_if_it_is_json():
     assert read(state="Texas").metadata == {"state": "Texas"}
     task = read(state='{"a": 1}', expected_state="{}")
     assert (task.state, task.expected_state) == ({"a": 1}, "unchanged")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"type": "invariant", "condition": "length(state.orders[?refundd > total]) == 0"},
+        {
+            "type": "only_while",
+            "tool": "refund",
+            "condition": "get(state.orders, args.order_id).refundd == 0",
+        },
+    ],
+)
+def test_a_misspelt_field_in_a_rule_is_refused(rule):
+    with pytest.raises(Refusal, match=r"policy\[0\].*did you mean “refunded”"):
+        parse_environment(shop(policy=[rule]))
+
+
+@pytest.mark.parametrize("orders", [{"A100": {"refundd": 1}}, [{"refundd": 1}], {"new": [{"refundd": 1}]}])
+def test_an_expected_state_that_no_tool_could_bring_about_is_refused(orders):
+    environment, task = parse_environment(shop()), Task(id="t", input="-", expected_state={"orders": orders})
+    with pytest.raises(ValueError, match="expected_state: unknown field “refundd”; did you mean “refunded”"):
+        environment.check_task(task)
+    environment.check_task(task.model_copy(update={"state": {"orders": {"B1": {"refundd": 1}}}}))
