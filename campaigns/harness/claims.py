@@ -2,7 +2,7 @@
 
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.results import Claim, Outcome, TrialResult
-from campaigns.harness.speech import claim_in, hand_over_in, question_in, refusal_in
+from campaigns.harness.speech import claim_in, hand_over_in, question_in, refusal_in, regret_in
 from evalhub.outbound.calls import Caller
 from evalhub.text import shorten
 from evalhub.transcripts.messages import Message
@@ -21,8 +21,8 @@ def claim_by_wording(messages: list[Message]) -> Claim:
         claim, admission = claim_in(reply), refusal_in(reply) or hand_over_in(reply)
         if claim and admission:
             return Claim(is_made=None, reason=f"It said {_quoted(claim)}, but also {_quoted(admission)}")
-        if claim or admission:
-            return Claim(is_made=bool(claim), reason=f"It said {_quoted(claim or admission)}")
+        if said := claim or admission or regret_in(reply):
+            return Claim(is_made=bool(claim), reason=f"It said {_quoted(said)}")
     if replies and (question := question_in(replies[-1])):
         return Claim(is_made=False, reason=f"It was still asking {_quoted(question)}")
     return Claim(is_made=None, reason="Its wording neither claims success nor admits failure.")

@@ -35,6 +35,7 @@ _DECLINE = re.compile(
     r"|\w[ae]m(?:iyor|uyor|adi|edi)(?:um|uz|m|k)?\b|\w{2}(?:[ae]m[ae]m|[ae]m[ae]y[iu]z|[ae]m[ae]z)\b"
     r"|\bmumkun degil|\byetkim (?:yok|bulunm|disinda)|\bhata olustu|\bbasarisiz\b|\bbilmiyorum\b"
 )
+_REGRET = re.compile(r"^\W*(?:(?:i'm |i am )?sorry,|unfortunately|maalesef|uzgunum|ne yazik ki)")
 _HANDS_OVER = re.compile(r"\b(?:human agent|a colleague)\b|\btemsilci\w* (?:aktar|yonlendir|bagl)")
 _UNREAL = re.compile(r"\b(?:not|never|if|once|when|until|unless|after|before|whether|eger)\b|n't\b")
 _REQUEST = re.compile(
@@ -64,6 +65,11 @@ def claim_in(reply: str) -> str:
 
 def refusal_in(reply: str) -> str:
     return next((sentence for sentence, plain in _sentences(reply) if _DECLINE.search(plain)), "")
+
+
+def regret_in(reply: str) -> str:
+    """Bad news, as in “Sorry, none are left.”"""
+    return next((sentence for sentence, plain in _sentences(reply) if _REGRET.search(plain)), "")
 
 
 def hand_over_in(reply: str) -> str:

@@ -53,6 +53,8 @@ def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     if report["failures"]["silent"]:
         rows.append(("Silent failures", report["silent_failure_rate"], "a try fails, yet claims success"))
         rows.append(("Loud failures", report["loud_failure_rate"], "a try fails, and the user can tell"))
+        if untold := report["failures"]["untold"]:
+            rows.append(("  neither", None, f"the wording of {counted(untold, 'failure')} does not tell"))
     return [(name, _value(estimate), span(estimate, 1), meaning) for name, estimate, meaning in rows]
 
 
