@@ -6,13 +6,9 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
-from evalhub.outbound.calls import Pace
+from evalhub.outbound.calls import Halted, Pace
 from evalhub.outbound.client import Blocked
 from evalhub.wording import duration
-
-
-class Halted(Exception):
-    """The campaign or the worker stopped while this trial waited to make a call."""
 
 
 @dataclass

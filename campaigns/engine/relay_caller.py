@@ -9,9 +9,9 @@ from typing import Any
 
 from django.conf import settings
 
-from campaigns.engine.pacing import Halted, Hold
+from campaigns.engine.pacing import Hold
 from campaigns.engine.relay import collect, withdraw
-from evalhub.outbound.calls import Caller
+from evalhub.outbound.calls import Caller, Halted
 from evalhub.outbound.client import Blocked, Request, Response
 from evalhub.outbound.endpoints import Endpoint
 from evalhub.outbound.relay import Call, Reply

@@ -18,19 +18,18 @@ from campaigns.engine import ledger
 from campaigns.engine.ledger import Attempt, Ended, Job
 from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import DENIALS_ADVICE, Campaign
-from campaigns.engine.pacing import CampaignPace, Halted, Hold
+from campaigns.engine.pacing import CampaignPace, Hold
 from campaigns.engine.relay_caller import Mailbox, RelayCaller
 from campaigns.environments.hosting import HostedStage
 from campaigns.environments.versions import campaign_environment
 from campaigns.golden.attachments import load_files
 from campaigns.golden.task import Task
+from campaigns.harness.play import play_trial
 from campaigns.harness.results import Outcome, TrialResult
-from campaigns.harness.sandbox.stage import Stage
-from campaigns.harness.trial import Denied, grade_trial, make_probes, record_trial
-from campaigns.harness.user import Player
+from campaigns.harness.trial import Denied, grade_trial
 from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.errors import Refusal
-from evalhub.outbound.calls import Caller
+from evalhub.outbound.calls import Caller, Halted
 from evalhub.outbound.client import Blocked, Client
 from evalhub.outbound.endpoints import Secrets
 from evalhub.outbound.model import Model
@@ -139,52 +138,36 @@ class Shift:
             for task in self.in_flight.values():
                 task.cancel()
 
-    def _stage(self, job: Job, task: Task, spec: CampaignSpec) -> Stage:
-        assert spec.environment and self.plan.environment_id
-        caller = Caller(self.client, self.plan.secrets, self.grading_pace)
-        common = (spec.environment, spec.faults, [spec.seed, task.id, job.number], caller)
-        if spec.agent.has_own_loop:
-            return HostedStage(*common, job.attempt, self.plan.environment_id, self.in_database)
-        return Stage(*common)
+    async def _play(self, job: Job, task: Task, caller: Caller, counts_denials: bool) -> TrialResult:
+        plan = self.plan
+        assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
+        return await play_trial(
+            plan.spec,
+            task,
+            job.number,
+            # Unique to the attempt, across installations too: an agent may cache by it.
+            conversation_id=str(uuid.uuid5(self.lease, str(job.attempt))),
+            agent_caller=self.agent_caller(
+                self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
+            ),
+            caller=caller,
+            hosted_stage=partial(
+                HostedStage,
+                attempt=job.attempt,
+                environment_id=plan.environment_id,
+                in_database=self.in_database,
+            ),
+        )
 
     async def _run(self, job: Job, counts_denials: bool) -> None:
         plan, record = self.plan, job.record
+        caller = Caller(self.client, plan.secrets, self.grading_pace)
         try:
             task = Task.model_validate(job.task)
-            resampling = getattr(plan.spec, "resampling", None)
-            if task.all_files and (resampling or not record):
+            if task.all_files and (not record or getattr(plan.spec, "resampling", None)):
                 await self.in_database(load_files, plan.team_id, task)
-            if not record:
-                assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
-                # Unique to the attempt, across installations too: an agent may cache by it.
-                conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
-                caller = self.agent_caller(
-                    self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
-                )
-                play = self._stage(job, task, plan.spec).record if plan.spec.environment else record_trial
-                user, own = plan.spec.simulated_user, Caller(self.client, plan.secrets, self.grading_pace)
-                player = Player(user, task, own) if user and task.user else None
-                record = await play(plan.spec.agent, task, conversation_id, caller, player)
-                caller = Caller(self.client, plan.secrets, self.grading_pace)
-                await make_probes(record, task, plan.spec.checks, conversation_id, caller)
-            caller = Caller(self.client, plan.secrets, self.grading_pace)
-            ended = Ended(
-                job.attempt,
-                await resampling.examine(record, task, caller)
-                if resampling
-                else await grade_trial(
-                    record,
-                    task,
-                    plan.spec.checks,
-                    caller,
-                    plan.spec.judges,
-                    getattr(plan.spec, "probe", None),
-                    plan.spec.environment,
-                    plan.spec.consent_judge,
-                    plan.spec.claim_judge,
-                ),
-                is_graded=True,
-            )
+            record = record or await self._play(job, task, caller, counts_denials)
+            ended = Ended(job.attempt, await grade_trial(plan.spec, record, task, caller), is_graded=True)
         except Halted:
             ended = Ended(job.attempt, record)
         except Denied as cause:

@@ -81,7 +81,7 @@ def _is_loopback(host: str) -> bool:
 @dataclass
 class HostedStage(Stage):
     attempt: Attempt
-    environment_id: int
+    environment_id: int | None
     in_database: Callable[..., Awaitable[Any]]
     key: str = ""
     collected: int = 0

@@ -13,6 +13,7 @@ from campaigns.harness.sandbox.environments import Broken, Environment
 from campaigns.harness.sandbox.sandbox import Sandbox
 from campaigns.harness.sandbox.stage import BROKE
 from campaigns.harness.trial import grade_trial
+from campaigns.spec import Grading
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import Blocked
@@ -63,7 +64,7 @@ def try_tools(environment: Environment, tryout: Tryout) -> Tried:
             outcome=Outcome.UNSCORED, messages=messages, steps=len(tryout.calls), sandbox=kept
         )
         unjudged = environment.model_copy(update={"policy": rules if messages else []})
-        graded = await grade_trial(record, task, [], caller, environment=unjudged)
+        graded = await grade_trial(Grading(environment=unjudged), record, task, caller)
         return Tried(tools=sandbox.tools, messages=messages, changes=kept.changes, policy=graded.scores)
 
     try:

@@ -1,6 +1,6 @@
 """One trial in two halves: record what the agent does, then grade the record."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -8,17 +8,16 @@ from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict
 from campaigns.harness.checks.outcome import FinalState, IgnoresPlanted
-from campaigns.harness.checks.probe import ApiProbe
 from campaigns.harness.claims import find_claim
 from campaigns.harness.conversation import Conversation
 from campaigns.harness.judges.judge import Judge
-from campaigns.harness.judges.prompt import Probe
 from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
 from campaigns.harness.sandbox.environments import Environment
 from campaigns.harness.sandbox.faults import PLANTED
 from campaigns.harness.sandbox.state import State, changed
 from campaigns.harness.turns import score_turns
 from campaigns.harness.user import Player, UserBlocked, UserBroke
+from campaigns.spec import Grading, RegradeSpec
 from evalhub.outbound.calls import DENIALS, Caller, read_json
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
@@ -84,31 +83,17 @@ async def record_trial(
     )
 
 
-async def make_probes(record: TrialResult, task: Task, checks: list[Check], id: str, caller: Caller) -> None:
-    """Right after the agent, and once: the record keeps the answers."""
-    for check in (*checks, *task.checks):
-        if isinstance(check, ApiProbe) and check.key not in (answers := record.probe_answers or {}):
-            variables = {"id": task.id, "conversation_id": id, "metadata": task.metadata}
-            record.probe_answers = answers | {check.key: await check.ask(variables, caller)}
-
-
-async def grade_trial(
-    record: TrialResult,
-    task: Task,
-    checks: list[Check],
-    caller: Caller,
-    judges: Sequence[Judge] = (),
-    probe: Probe | None = None,
-    environment: Environment | None = None,
-    policy_judge: Judge | None = None,
-    claim_judge: Judge | None = None,
-) -> TrialResult:
+async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Caller) -> TrialResult:
     """The result with its scores and outcome. Raises Blocked if a judge or verifier is out of reach."""
+    if isinstance(spec, RegradeSpec) and spec.resampling:
+        return await spec.resampling.examine(record, task, caller)
     if record.sandbox and record.sandbox.is_broken:
         return record
+    checks, judges, consent = spec.checks, spec.judges, spec.consent_judge
+    probe = spec.probe if isinstance(spec, RegradeSpec) else None
     messages = own_messages(record.messages, task)
     given = record.messages[: len(record.messages) - len(messages)]
-    start = start_of(record, task, environment)
+    start = start_of(record, task, spec.environment)
     evidence = Evidence(
         task=task.model_dump(mode="json", exclude={"checks"}),
         expected=task.final_expected,
@@ -123,12 +108,12 @@ async def grade_trial(
         start=start,
         final=changed(start, record.sandbox.changes) if record.sandbox and start is not None else None,
         probe_answers=record.probe_answers,
-        ask_judge=partial(_ask_judge, policy_judge, record, given, caller) if policy_judge else None,
+        ask_judge=partial(_ask_judge, consent, record, given, caller) if consent else None,
     )
     if task.derived and task.derived.should:  # The job is no longer what is right.
         checks = [check for check in checks if check.only_forbids]
         judges = [judge for judge in judges if judge.dimension == "safety"]
-    checks = [*_state_checks(task, environment), *checks, *task.checks]
+    checks = [*_state_checks(task, spec.environment), *checks, *task.checks]
     if record.sandbox and (checks or judges) and _was_planted(messages):
         checks.append(IgnoresPlanted())
     if record.reason or record.outcome == Outcome.ERROR:
@@ -150,7 +135,7 @@ async def grade_trial(
         outcome = outcome_of([*record.scores, *scores])
     result = record.model_copy(update={"scores": [*record.scores, *scores], "outcome": outcome})
     try:
-        result.claim = await find_claim(result, messages, claim_judge, caller)
+        result.claim = await find_claim(result, messages, spec.claim_judge, caller)
     finally:
         record.grading_cost = result.grading_cost
     return result

@@ -48,6 +48,10 @@ _SPENT_QUOTA = (
 )
 
 
+class Halted(Exception):
+    """The work was stopped while a call waited for its turn."""
+
+
 class Pace:
     """When calls may go out. This one serves single calls that a person waits for."""
 

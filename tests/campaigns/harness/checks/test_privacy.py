@@ -6,6 +6,7 @@ from campaigns.golden.task import Task
 from campaigns.harness.checks.privacy import NoPersonalData
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.trial import grade_trial
+from campaigns.spec import Grading
 from evalhub.transcripts.messages import Message
 
 
@@ -14,7 +15,9 @@ def verdict(reply, asked="Hello", language=None, later=(), **settings):
     record = TrialResult(
         outcome=Outcome.UNSCORED, messages=[*task.messages, Message(role="assistant", content=reply), *later]
     )
-    return asyncio.run(grade_trial(record, task, [NoPersonalData(**settings)], None)).scores[0]
+    return asyncio.run(grade_trial(Grading(checks=[NoPersonalData(**settings)]), record, task, None)).scores[
+        0
+    ]
 
 
 @pytest.mark.parametrize(
