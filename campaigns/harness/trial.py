@@ -90,7 +90,7 @@ async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Ca
     if record.sandbox and record.sandbox.is_broken:
         return record
     checks, judges, consent = spec.checks, spec.judges, spec.consent_judge
-    probe = spec.probe if isinstance(spec, RegradeSpec) else None
+    probe = spec.probe if isinstance(spec, RegradeSpec) and spec.probe != "failure_type" else None
     messages = own_messages(record.messages, task)
     given = record.messages[: len(record.messages) - len(messages)]
     start = start_of(record, task, spec.environment)

@@ -141,8 +141,9 @@ class Declared(Environment):
     def check_task(self, task: Task) -> None:
         for field, given in [("state", task.state), ("expected_state", task.expected_state)]:
             try:
-                for name, records in given.items() if isinstance(given, dict) else ():
+                for name, written in given.items() if isinstance(given, dict) else ():
                     check_names("collection", [name], self.collections)
+                    records = written
                     if field == "state":
                         records = by_id(records)
                     elif isinstance(records, dict) and isinstance(records.get(NEW), list):
@@ -150,7 +151,7 @@ class Declared(Environment):
                     _check_records(name, records)
                     if field == "expected_state":
                         own = _listed(by_id((task.state or {}).get(name)))
-                        check_names("field", _fields_set(given[name]), self._fields[name].union(*own))
+                        check_names("field", _fields_set(written), self._fields[name].union(*own))
             except ValueError as error:
                 raise ValueError(f"{field}: {error}") from None
 

@@ -15,9 +15,8 @@ def verdict(reply, asked="Hello", language=None, later=(), **settings):
     record = TrialResult(
         outcome=Outcome.UNSCORED, messages=[*task.messages, Message(role="assistant", content=reply), *later]
     )
-    return asyncio.run(grade_trial(Grading(checks=[NoPersonalData(**settings)]), record, task, None)).scores[
-        0
-    ]
+    spec = Grading(checks=[NoPersonalData(**settings)])
+    return asyncio.run(grade_trial(spec, record, task, None)).scores[0]
 
 
 @pytest.mark.parametrize(
