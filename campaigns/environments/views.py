@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.text import slugify
@@ -30,7 +30,9 @@ SHOWN_RECORDS = 20
 def environment_list(request: TeamRequest) -> HttpResponse:
     by_name: dict[str, dict[str, Any]] = {}
     for version in (
-        EnvironmentVersion.objects.defer("settings").annotate(runs=Count("campaigns")).order_by("-id")
+        EnvironmentVersion.objects.defer("settings")
+        .annotate(runs=Count("campaigns", filter=Q(campaigns__is_listed=True)))
+        .order_by("-id")
     ):
         row = by_name.setdefault(version.name, {"newest": version, "versions": 0, "campaigns": 0})
         row["versions"] += 1
@@ -53,7 +55,9 @@ def environment_page(request: TeamRequest, environment_id: int) -> HttpResponse:
         ],
         "shown_records": SHOWN_RECORDS,
         "versions": versions.select_related("created_by").order_by("-id"),
-        "campaigns": version.campaigns.select_related("golden_version__golden_set").order_by("-id")[:10],
+        "campaigns": version.campaigns.filter(is_listed=True)
+        .select_related("golden_version__golden_set")
+        .order_by("-id")[:10],
     }
     return render(request, "campaigns/environments/environment.html", context)
 

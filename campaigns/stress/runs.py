@@ -51,8 +51,9 @@ def start_stress(member: Membership, campaign: Campaign, spec: StressSpec) -> No
         if key in unfinished:  # A double click is one test.
             continue
         condition = offered[key]
+        struck = "tools" if key == "fault:schema_drift" else "calls"  # A tool drifts for the whole trial.
         title = condition.title + (
-            f", {percent(spec.fault_rate)} of calls" if condition.group == "faults" else ""
+            f", {percent(spec.fault_rate)} of {struck}" if condition.group == "faults" else ""
         )
         name = f"{shorten(campaign.name, 100)}: {shorten(title, 90)}"
         changes: dict[str, Any] = condition.settings | {"name": name, "gate": [], "task_limit": None}

@@ -1,7 +1,7 @@
 from campaigns.agents.models import EnvironmentVersion
 from campaigns.engine.models import Campaign
 from evalhub.files.yaml_text import load_yaml
-from tests.shop import EXAMPLE, REFUND, shop
+from tests.shop import EXAMPLE, REFUND, clerk, shop
 
 
 def as_shown(form):
@@ -96,3 +96,11 @@ def test_the_campaign_form_folds_what_is_unused_and_says_what_the_tasks_need(pag
     assert "the campaign has no environment" in warnings()
     assert "needs an expected answer" in warnings(environment=first.environment_id, checks="0:contains")
     assert not warnings(environment=first.environment_id)
+
+
+def test_an_environments_pages_leave_out_a_stress_tests_campaigns(play, api, pages):
+    report, _ = play(clerk())
+    assert api.post(f"campaigns/{report['id']}/stress/", {"conditions": ["fault:error"]}).status_code == 201
+    (row,) = pages.get("/environments/").context["environments"]
+    shown = pages.get(f"/environments/{row['newest'].pk}/").context["campaigns"]
+    assert (row["campaigns"], [campaign.pk for campaign in shown]) == (1, [report["id"]])
