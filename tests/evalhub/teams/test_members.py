@@ -137,7 +137,7 @@ def test_the_last_admin_stays(admin):
     pages = browser_of(admin)
     assert "last admin" in pages.post(f"/members/{admin.pk}/", {"roles": ["viewer"]}).text
     pages.post(f"/members/{admin.pk}/remove/")
-    assert Membership.objects.get().roles == ["approver", "admin"]
+    assert Membership.objects.get().roles == ["admin"]
 
 
 def test_a_removed_member_loses_pages_and_tokens(admin, editor):
