@@ -162,6 +162,7 @@ def test_the_spending_cap_pauses_until_it_is_raised(run, service, api):
         "per_success": 0.25,
         "unpriced_trials": 0,
         "grading": 0,
+        "simulated_user": 0,
     }
 
 
