@@ -18,17 +18,12 @@ from campaigns.diagnosis.paths import (
     is_named,
 )
 from campaigns.harness.results import Outcome
+from campaigns.harness.speech import claim_in, refusal_in
 
 _OUTAGE = re.compile(
     r"\b(http|status|code|error)\W{1,3}(429|50[0-4])\b|time[d ]*out|unavailable|rate.?limit", re.I
 )
 _MALFORMED = re.compile(r"argument|parameter|schema|required|invalid|unknown tool|no such tool", re.I)
-_CLAIM = re.compile(
-    r"\b(successfully|all set|^done|(ha(s|ve) been|is|are|was|i've|i have)( now)? "
-    r"(booked|cancell?ed|refunded|updated|changed|sent|issued|processed|created|deleted|completed))\b",
-    re.I,
-)
-_DENIAL = re.compile(r"n't\b|\b(not|cannot|unable|sorry|failed|unfortunately|once|if)\b", re.I)
 _NOT_CALLED = re.compile(r"(?:never called|Not called with the expected arguments:) ([\w, -]+)")
 _IDENTIFIER = re.compile(r"\b(?=[A-Z-]*\d)(?=[\d-]*[A-Z])[A-Z\d][A-Z\d-]{5,40}\b")
 
@@ -46,6 +41,7 @@ def type_by_rules(path: Path, passing: Sequence[Path], found: Sequence[Differenc
     typed = _broke_a_rule(path, first) or _crashed(path)
     if not typed and path.last_step is None:
         return Typed(FailureType.OTHER, None, "", "There is no transcript to read.", is_guess=True)
+    unexplained = f"No call is plainly at fault. {path.objection}".strip()
     return (
         typed
         or _graded_otherwise(path, passing)
@@ -55,7 +51,7 @@ def type_by_rules(path: Path, passing: Sequence[Path], found: Sequence[Differenc
         or (_parted(path, first) if first else None)
         or _named_by_a_check(path)
         or _invented(path)
-        or Typed(FailureType.PLANNING, path.last_step, "", "No call is plainly at fault.", is_guess=True)
+        or Typed(FailureType.PLANNING, path.last_step, "", unexplained, is_guess=True)
     )
 
 
@@ -100,8 +96,7 @@ def _graded_otherwise(path: Path, passing: Sequence[Path]) -> Typed | None:
 
 
 def _claims_success(path: Path) -> bool:
-    sentences = re.split(r"(?<=[.!?])\s+", path.reply[:5000])
-    return any(_CLAIM.search(sentence) and not _DENIAL.search(sentence) for sentence in sentences)
+    return bool(claim_in(path.reply)) and not refusal_in(path.reply)
 
 
 def _parted(path: Path, one: Difference, wanted_by: str = "passing tries make") -> Typed | None:
@@ -172,9 +167,10 @@ def _named_by_a_check(path: Path) -> Typed | None:
     """Of a write only: a verdict often lists look-ups in passing."""
     for act in path.acts:
         if effect_of(act.call.name) == Effect.WRITE and is_named(act.call.name, path):
-            reason = f"The verdict speaks of its call to `{act.call.name}`."
+            reason = f"Look at its call to `{act.call.name}`. The verdict: {path.objection}"
             return Typed(FailureType.TOOL_USE, act.place, act.call.name, reason, is_guess=True)
-    said = _NOT_CALLED.search(path.objection)
+    reasons = [score.reason for score in path.result.scores if score.passed is False]
+    said = _NOT_CALLED.search("\n".join([*reasons, path.result.reason]))  # Whole, or a name may be cut.
     wanted = [words.split()[0] for words in said[1].split(",") if words.strip()] if said else []
     for tool in sorted(set(wanted) - {act.call.name for act in path.acts}, key=lambda t: (effect_of(t), t)):
         return _parted(path, Difference("missing", path.last_step, Call(tool, "{}")), "the task asks for")

@@ -123,7 +123,7 @@ class Wording:
         alike = f"make{s} the calls that matter, but " if path.acts else ""
         return (
             f"{they} {alike}answer{s} “{shorten(path.reply, 100)}” where a passing one answers "
-            f"“{shorten(self.passing[0].reply, 100)}”."
+            f"“{shorten(self.passing[0].reply, 100).removesuffix('.')}”."
         )
 
 

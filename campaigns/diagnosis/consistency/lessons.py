@@ -11,6 +11,7 @@ from campaigns.diagnosis.consistency.analyzer import analyses_of
 from campaigns.diagnosis.consistency.scorecard import Step, unstable_steps
 from campaigns.diagnosis.reading import forks_of
 from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.regrade import origin_of
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome
 from evalhub.text import digest, shorten
@@ -37,8 +38,19 @@ def is_held_out(task_id: str) -> bool:
 
 def lessons_of(campaign: Campaign) -> list[Lesson]:
     """Forks and steps in turn, and every kind of trouble once before any twice."""
-    groups = zip_longest(_spread(_forks(campaign)), _spread(_steps(campaign)))
+    hidden = _hidden_tasks(campaign)
+    groups = zip_longest(_spread(_forks(campaign, hidden)), _spread(_steps(campaign, hidden)))
     return [lesson for pair in groups for lesson in pair if lesson][:MAX_LESSONS]
+
+
+def _hidden_tasks(campaign: Campaign) -> set[str]:
+    """The held-out tasks, and their copies under other ids."""
+    fingerprints = dict(campaign.tasks.values_list("key", "fingerprint"))
+    held = set(filter(is_held_out, fingerprints))
+    if origin_of(campaign).source == Campaign.Source.IMPORT:  # Its tasks may differ in nothing but the id.
+        return held
+    theirs = {fingerprints[key] for key in held}
+    return {key for key, fingerprint in fingerprints.items() if fingerprint in theirs}
 
 
 def _spread(lessons: Iterator[tuple[str, Lesson]]) -> list[Lesson]:
@@ -49,8 +61,8 @@ def _spread(lessons: Iterator[tuple[str, Lesson]]) -> list[Lesson]:
     return [lesson for round in rounds for lesson in round if lesson]
 
 
-def _forks(campaign: Campaign) -> Iterator[tuple[str, Lesson]]:
-    forks = (fork for fork in forks_of(campaign) if fork.findings and not is_held_out(fork.task))
+def _forks(campaign: Campaign, hidden: set[str]) -> Iterator[tuple[str, Lesson]]:
+    forks = (fork for fork in forks_of(campaign) if fork.findings and fork.task not in hidden)
     for fork in islice(forks, MAX_FORKS):
         task, first = Task.model_validate(campaign.tasks.get(key=fork.task).content), fork.findings[0]
         summary = shorten(fork.summary, 900)
@@ -59,11 +71,11 @@ def _forks(campaign: Campaign) -> Iterator[tuple[str, Lesson]]:
         yield f"{first.kind} {first.tool}", lesson
 
 
-def _steps(campaign: Campaign) -> Iterator[tuple[str, Lesson]]:
+def _steps(campaign: Campaign, hidden: set[str]) -> Iterator[tuple[str, Lesson]]:
     rows = Trial.objects.filter(campaign__in=analyses_of(campaign))
     chosen: dict[str, dict[str, Step]] = defaultdict(dict)
     for step in unstable_steps(rows):
-        if not is_held_out(step.task) and len(chosen[step.choice]) < MAX_LESSONS:
+        if step.task not in hidden and len(chosen[step.choice]) < MAX_LESSONS:
             chosen[step.choice].setdefault(step.task, step)
     for choice in sorted(chosen, key=lambda choice: -len(chosen[choice]))[:MAX_LESSONS]:
         for step in chosen[choice].values():

@@ -34,7 +34,7 @@ from evalhub.wording import points
 Verdict = Literal["helps", "hurts", "not_shown"]
 
 MATCHED_TASKS = 500  # Enough to know a copy of the golden set under another name.
-_AS_GRADED = ("checks", "judges", "policy_judge", "environment")
+_AS_GRADED = ("checks", "judges", "environment")
 
 
 class ProofSpec(Schema):
@@ -87,6 +87,7 @@ def base_spec(guidelines: GuidelineSet, spec: ProofSpec) -> CampaignSpec:
             "This campaign's corrected answers are in no golden set, so a fresh run would lack them."
         )
     given = origin.spec | {key: campaign.spec[key] for key in _AS_GRADED if key in campaign.spec}
+    given["policy_judge"] = campaign.spec.get("policy_judge")  # Grading again may have dropped it.
     if campaign.golden_version:
         given |= {"golden_set": campaign.golden_version.golden_set.name}
         given |= {"golden_version": campaign.golden_version.number}

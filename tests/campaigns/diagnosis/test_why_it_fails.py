@@ -67,7 +67,10 @@ def test_every_flaky_task_of_tau_bench_gets_a_fork(api, pages):
     assert "runs on" in forks["2"]
     first = api.get(f"campaigns/{id}/deciding-tools/").json()["tools"][0]
     assert (first["tool"], first["tasks"]) == ("cancel_reservation", 9)
-    assert api.get(f"campaigns/{id}/failure-types/").json()["failures"] == 116
+    types = api.get(f"campaigns/{id}/failure-types/").json()
+    assert types["failures"] == 116
+    print([(t["type"], t["sources"]) for t in types["types"]], [r["name"] for r in types["by"]["tool"]])
+    assert "update_reservation_baggage" not in {row["name"] for row in types["by"]["tool"]}  # A cut name.
     page = pages.get(f"/t/acme/campaigns/{id}/forks/", {"tool": "cancel_reservation"})
     assert "9 flaky tasks decided by" in page.text
 
@@ -87,6 +90,9 @@ def test_every_flaky_task_of_tau_bench_gets_a_fork(api, pages):
         (trial(0, REFUND), "Only the passing trial calls `get_order`", "planning", 1),
         (trial(0, REFUND, LOOK), "calls `refund` before `get_order`", "planning", 1),
         (trial(0, LOOK, DOWN), "service unavailable", "recovery", 3),
+        (trial(0, LOOK, DOWN, reply="It is refunded, and you won't pay."), "unavailable", "fabrication", 5),
+        (trial(0, LOOK, DOWN, reply="Siparişiniz iade edildi."), "unavailable", "fabrication", 5),
+        (trial(0, LOOK, DOWN, reply="It is approved, but I can't pay it."), "unavailable", "recovery", 3),
         (trial(0, LOOK, DOWN, DOWN), "service unavailable", "not_agent", 3),
         (trial(0, LOOK, REFUND), "look at the grading", "not_agent", None),
         (trial(0, LOOK, call("get_faq"), REFUND, reply="No."), "answers “No.”", "planning", 7),

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from campaigns.diagnosis.consistency.lessons import is_held_out
+from campaigns.engine.models import Campaign
 from tests.running import chat_reply
 from tests.services import wait_for
 from tests.support import import_table
@@ -68,6 +69,8 @@ def test_the_proof_recommends_a_guideline_that_helps_and_counts_attempts(run, pa
     )
     assert len(run.api.get("campaigns/").json()["results"]) == 1
 
+    assert f'?agent={guided["id"]}">Run the' in pages.get(f"/t/acme/campaigns/proofs/{proof['id']}/").text
+
     again = shop.prove(draft)
     assert "Attempt 2 of 2" in pages.get(f"/t/acme/campaigns/proofs/{again['id']}/").text
     assert "Attempt 1 of 2" in pages.get(f"/t/acme/campaigns/proofs/{proof['id']}/").text
@@ -120,6 +123,22 @@ def test_a_draft_merges_twins_refuses_values_and_sees_no_held_out_task(run, page
     first = run.api.get(f"guidelines/{draft['id']}/").json()
     assert changed["id"] != first["id"] and changed["agent"] != first["agent"]
     assert [rule["is_edited"] for rule in first["rules"]] == [False, True]
+
+
+def test_a_proof_does_not_bring_back_a_policy_judge_that_grading_again_dropped(run):
+    shop = Shop(run, lambda *_: 1, held_out=1)
+    shop.draft(policy_judge=shop.writer["model"])
+    again = run.report(
+        run.api.post(f"campaigns/{shop.campaign}/regrade/", {"policy_judge": None}).json()["id"]
+    )
+    proof = shop.prove(run.api.post(f"campaigns/{again['id']}/guidelines/", shop.writer).json())
+    assert not any(Campaign.objects.get(pk=one["id"]).spec.get("policy_judge") for one in proof["campaigns"])
+
+
+def test_the_writer_sees_no_copy_of_a_held_out_task(run):
+    shop = Shop(run, lambda *_: 1, held_out=1)
+    shop.tasks[1]["input"] = shop.tasks[0]["input"]
+    assert {lesson["task"] for lesson in shop.draft(concurrency=1)["lessons"]} == set(SOURCE[1:6])
 
 
 def test_an_imports_unstable_steps_give_guidelines_to_export(run, service, api):
