@@ -5,23 +5,31 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from campaigns.agents.helping import model_settings, stored_models
+from campaigns.agents.borrowing import model_settings, stored_models
 from campaigns.harness.user import UserConduct
 from evalhub.forms import SchemaForm
 
-KEPT = "="  # No stored name is needed for the model that an earlier campaign had.
+KEPT, OWN = "=", "=own"  # Models that need no stored name.
 
 
 class ModelChoice(forms.ChoiceField):
-    """Cleans to the model's settings, or to None."""
+    """Offers the model used before, the agent's own, and the stored ones. Cleans to its settings, or None."""
 
-    def __init__(self, earlier: dict[str, Any] | None = None, blank: str = "", **kwargs: Any) -> None:
-        self.models = stored_models()
-        choices = [(name, f"{settings['model']}, as in {name}") for name, settings in self.models.items()]
-        if earlier:
-            self.models[KEPT] = model_settings(earlier)
-            choices.insert(0, (KEPT, f"{earlier['model']}, as before"))
-        choices = [("", blank), *choices] if blank else choices
+    def __init__(
+        self,
+        earlier: dict[str, Any] | None = None,
+        blank: str = "",
+        own: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        offered = [(KEPT, earlier, "as before"), (OWN, own, "the agent's own")]
+        offered += [(name, settings, f"as in {name}") for name, settings in stored_models().items()]
+        self.models: dict[str, dict[str, Any]] = {}
+        choices = [("", blank)] if blank else []
+        for key, settings, whose in offered:
+            if settings and model_settings(settings) not in self.models.values():
+                self.models[key] = model_settings(settings)
+                choices.append((key, f"{settings['model']}, {whose}"))
         super().__init__(choices=choices, initial=KEPT if earlier else "", required=not blank, **kwargs)
 
     def clean(self, value: Any) -> dict[str, Any] | None:

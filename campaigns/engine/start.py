@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db import transaction
 
-from campaigns.agents.helping import with_stored_model
+from campaigns.agents.borrowing import with_stored_model
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import named, save_settings, with_stored_settings
 from campaigns.engine.lifecycle import lock, set_status

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from django.db import transaction
 from pydantic import Field, StringConstraints, model_validator
 
-from campaigns.agents.helping import with_stored_model
+from campaigns.agents.borrowing import read_model
 from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.start import read_spec, write_unlisted
@@ -19,7 +19,6 @@ from campaigns.harness.checks.languages import language_name
 from campaigns.stress.kinds import KINDS, marked, said_by_user, saying, scripted_variant
 from campaigns.stress.models import Variant
 from evalhub.errors import Conflict, Refusal
-from evalhub.outbound.model import Model
 from evalhub.schema import Name, Schema, unknown
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
@@ -137,7 +136,7 @@ def _start_writer(member: Membership, variant: Variant, tasks: list[Task], given
         raise Refusal(
             f"A person reads every draft, so the limit is {MAX_WRITTEN:,} tasks. Use a smaller set."
         )
-    model = Model.parse(with_stored_model(given, "model"), "model")
+    model = read_model(given)
     prompt = KINDS[variant.kind].prompt.format(language=language_name(variant.language))
     settings = {
         "name": shorten(f"Drafts for {variant.source}: {title_of(variant)}", 200),

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
-from campaigns.agents.helpers import model_in, read_model
+from campaigns.agents.borrowing import model_settings, read_model
 from campaigns.diagnosis.decisions import decision_of, describe
 from campaigns.engine.forecast import CHARACTERS_PER_TOKEN
 from campaigns.engine.lifecycle import lock, set_status
@@ -27,6 +27,7 @@ from campaigns.judges.transcripts import draw_trials
 from campaigns.spec import MAX_CONCURRENCY, RegradeSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.model import Model
+from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.outbound.protocols.base import Tool
 from evalhub.schema import ADVANCED
 from evalhub.stats.instability import FIRST_SAMPLES, MOST_SAMPLES
@@ -42,8 +43,8 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", d
 
 
 class AnalysisSpec(Setting):
-    model: dict[str, Any] | None = Field(
-        None, description="Its settings, {agent: NAME} or {judge: NAME}. Left out: the agent's own."
+    model: str | dict[str, Any] | None = Field(
+        None, description="Its settings, or a stored judge's or agent's name. Left out: the agent's own."
     )
     trial: int | None = Field(None, ge=1, le=10**18, description="Only this trial's transcript.")
     transcripts: int | None = Field(
@@ -100,7 +101,8 @@ def analyses_of(campaign: Campaign) -> QuerySet[Campaign]:
 
 
 def own_model(campaign: Campaign) -> Model | None:
-    return model_in(origin_of(campaign).spec.get("agent", {}))
+    agent = origin_of(campaign).spec.get("agent", {})
+    return Model.parse(model_settings(agent)) if agent.get("kind") in PROTOCOLS else None
 
 
 def known_tools(campaign: Campaign) -> list[Tool]:

@@ -3,30 +3,17 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from campaigns.agents.helpers import stored_models
 from campaigns.diagnosis.consistency.analyzer import AnalysisSpec, analyses_of, own_model
+from campaigns.engine.model_forms import ModelChoice
 from campaigns.engine.models import Campaign
 from evalhub.forms import Form, LongText, SchemaForm
 
 USUAL_TRANSCRIPTS = 20
 
 
-class ModelField(forms.ChoiceField):
-    """One of the team's stored models, the agent's own first. Cleans to its settings."""
-
-    def __init__(self, campaign: Campaign, label: str, initial: Any = None) -> None:
-        own, stored = own_model(campaign), stored_models()
-        offered = {"own": (f"{own.model}, the agent's own", own)} if own else {}
-        offered |= {key: choice for key, choice in stored.items() if choice[1] != own}
-        self.models = {key: model.dump() for key, (_, model) in offered.items()}
-        super().__init__(
-            label=label,
-            choices=[(key, title) for key, (title, _) in offered.items()],
-            initial=next((key for key, model in self.models.items() if model == initial), None),
-        )
-
-    def clean(self, value: Any) -> dict[str, Any]:
-        return self.models[super().clean(value)]
+def _model_field(campaign: Campaign, label: str, earlier: dict[str, Any] | None = None) -> ModelChoice:
+    own = own_model(campaign)
+    return ModelChoice(earlier, own=own and own.dump(), label=label)
 
 
 class AnalysisForm(SchemaForm):
@@ -44,7 +31,7 @@ class AnalysisForm(SchemaForm):
             skip=("transcripts",) if trial_id else (),
             initial=initial | {"transcripts": USUAL_TRANSCRIPTS},
         )
-        self.fields["model"] = ModelField(campaign, "The model to ask again", used.get("model"))
+        self.fields["model"] = _model_field(campaign, "The model to ask again", used.get("model"))
         self.advanced += ("exact",)
         self.order_fields(["model", "transcripts", "max_cost"])
 
@@ -58,7 +45,7 @@ class AnalysisForm(SchemaForm):
 class WriteForm(Form):
     def __init__(self, campaign: Campaign, data: QueryDict | None) -> None:
         super().__init__(data)
-        self.fields["model"] = ModelField(campaign, "The model that writes them")
+        self.fields["model"] = _model_field(campaign, "The model that writes them")
 
 
 class AcceptForm(Form):

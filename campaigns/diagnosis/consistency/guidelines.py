@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from pydantic import BaseModel, Field
 
-from campaigns.agents.helpers import read_model
+from campaigns.agents.borrowing import read_model
 from campaigns.agents.models import AgentVersion
 from campaigns.agents.versions import parse_agent, save_new_settings
 from campaigns.diagnosis.consistency.analyzer import known_tools, own_model
@@ -33,8 +33,8 @@ HEADING = "Guidelines:"
 
 
 class WriteSpec(Schema):
-    model: dict[str, Any] | None = Field(
-        None, description="Its settings, {agent: NAME} or {judge: NAME}. Left out: the agent's own."
+    model: str | dict[str, Any] | None = Field(
+        None, description="Its settings, or a stored judge's or agent's name. Left out: the agent's own."
     )
 
 

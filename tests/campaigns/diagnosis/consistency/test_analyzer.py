@@ -155,7 +155,7 @@ def test_an_import_is_asked_for_what_it_lacks(run, service, api, pages):
     assert "Stable, but not as recorded" in pages.get(f"/t/acme/trials/{trial}/").text
     assert "Be fair." in pages.get(form).text
 
-    guessed, _ = analyze(run, campaign, model={"agent": "bot"}, trial=trial, guess_missing=True)
+    guessed, _ = analyze(run, campaign, model="bot", trial=trial, guess_missing=True)
     assert len(guessed["cautions"]) == 2
     assert service.calls[-1].body["tools"][0]["function"]["parameters"]["properties"] == {
         "amount": {"type": "number"}

@@ -14,6 +14,10 @@ def model_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key in Model.model_fields}
 
 
+def read_model(given: Any, place: str = "model") -> Model:
+    return Model.parse(with_stored_model(given, place), place)
+
+
 def stored_models() -> dict[str, dict[str, Any]]:
     """By the name of the judge or agent, from its newest version. Of one name, the judge's."""
     rows = [row for table in (AgentVersion, JudgeVersion) for row in table.objects.order_by("id")]
