@@ -7,6 +7,7 @@ from campaigns.engine import models as engine
 from campaigns.environments import models as environments
 from campaigns.golden import models as golden
 from campaigns.judges import models as judges
+from campaigns.production import models as production
 from campaigns.series import models as series
 from campaigns.stress import models as stress
 
@@ -18,6 +19,7 @@ __all__ = [
     "environments",
     "golden",
     "judges",
+    "production",
     "series",
     "stress",
 ]

@@ -11,6 +11,7 @@ urlpatterns = [
         "engine",
         "reports",
         "intake",
+        "production",
         "series",
         "stress",
         "diagnosis",

@@ -1,9 +1,14 @@
 import json
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+
+from campaigns.intake.traces.recording import Recording
+from campaigns.production.conversations import store_conversations
+from evalhub.transcripts.messages import Message
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -50,3 +55,11 @@ def import_table(api, outcomes, **columns):
     file = SimpleUploadedFile("results.jsonl", "\n".join(map(json.dumps, rows)).encode())
     [report] = api.post("imports/", files={"file": file}).json()
     return report
+
+
+def store_conversation(team, key="c1", said=("Where is my order?", "It ships today."), **fields):
+    """A production conversation in which the user and the agent take turns."""
+    messages = [Message(role=("user", "assistant")[n % 2], content=text) for n, text in enumerate(said)]
+    now = datetime.now(UTC)
+    given = {"messages": messages, "started_at": now, "ended_at": now, "agent_name": "support-bot"} | fields
+    return store_conversations(team, [Recording(key=key, **given)])[0]

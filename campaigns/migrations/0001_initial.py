@@ -85,6 +85,17 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='EarlySignal',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('key', models.CharField(max_length=200)),
+                ('thumbs', models.CharField(blank=True, choices=[('up', 'Up'), ('down', 'Down')], max_length=4)),
+                ('is_handed_off', models.BooleanField(default=False)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.CreateModel(
             name='EnvironmentVersion',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -165,6 +176,13 @@ class Migration(migrations.Migration):
             options={
                 'abstract': False,
             },
+        ),
+        migrations.CreateModel(
+            name='Inbox',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('team', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
         ),
         migrations.CreateModel(
             name='JudgeVersion',
@@ -313,6 +331,36 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Conversation',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('key', models.CharField(max_length=200)),
+                ('agent_name', models.CharField(max_length=200)),
+                ('agent_version', models.CharField(blank=True, max_length=200)),
+                ('end_user', models.CharField(blank=True, db_index=True, max_length=64)),
+                ('started_at', models.DateTimeField()),
+                ('ended_at', models.DateTimeField()),
+                ('changed_at', models.DateTimeField()),
+                ('opening', models.CharField(blank=True, max_length=200)),
+                ('search_text', models.TextField(blank=True)),
+                ('turns', models.PositiveIntegerField(default=0)),
+                ('steps', models.PositiveIntegerField(default=0)),
+                ('model', models.CharField(blank=True, max_length=200)),
+                ('usage', evalhub.db.JSONText(null=True)),
+                ('cost', models.FloatField(null=True)),
+                ('seconds', models.FloatField(null=True)),
+                ('error', models.TextField(blank=True)),
+                ('tools', evalhub.db.JSONText(default=list)),
+                ('seals', evalhub.db.JSONText(default=list)),
+                ('thumbs', models.CharField(blank=True, choices=[('up', 'Up'), ('down', 'Down')], max_length=4)),
+                ('is_handed_off', models.BooleanField(default=False)),
+                ('is_simulated', models.BooleanField(default=False)),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+                ('transcript', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='conversations', to='campaigns.transcript')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Trial',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -398,6 +446,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=('campaign', 'key'), name='one_campaign_task'),
         ),
         migrations.AddConstraint(
+            model_name='earlysignal',
+            constraint=models.UniqueConstraint(fields=('team', 'key'), name='one_early_signal'),
+        ),
+        migrations.AddConstraint(
             model_name='environmentversion',
             constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_environmentversion'),
         ),
@@ -420,6 +472,18 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='storedfile',
             constraint=models.UniqueConstraint(fields=('team', 'digest'), name='one_stored_file'),
+        ),
+        migrations.AddIndex(
+            model_name='conversation',
+            index=models.Index(fields=['team', 'started_at'], name='campaigns_c_team_id_a06316_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='conversation',
+            index=models.Index(fields=['team', 'agent_name', 'started_at'], name='campaigns_c_team_id_8f89d1_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='conversation',
+            constraint=models.UniqueConstraint(fields=('team', 'key'), name='one_conversation'),
         ),
         migrations.AddIndex(
             model_name='trial',

@@ -34,7 +34,7 @@ from review.releases.schema import ReleaseRequest
 from review.releases.signing import request_release
 from tests.conftest import api_of, browser_of
 from tests.shop import shop
-from tests.support import import_table
+from tests.support import import_table, store_conversation
 
 PUBLIC = {
     "healthz",
@@ -77,6 +77,7 @@ def objects(team, join):
     return {
         "analysis_id": start_analysis(admin, imported, AnalysisSpec(model=model)).pk,
         "guidelines_id": advice.pk,
+        "conversation_id": store_conversation(team, said=["On refunds, a@example.com"]).pk,
         "proof_id": proof.pk,
         "sample_id": sample.pk,
         "item_id": item.pk,

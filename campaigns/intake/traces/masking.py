@@ -1,0 +1,80 @@
+"""Replaces personal data in two steps, because a span may arrive before its conversation is known.
+
+A value is first *sealed* as a keyed digest, which is safe to store. Once the conversation is known, each
+seal is *numbered*, so that one value reads as “[email 1]” throughout.
+"""
+
+import hmac
+import json
+import re
+from typing import Any
+
+from evalhub.personal_data import EMAIL, find_personal_data
+
+LABELS = {
+    EMAIL: "email",
+    "phone number": "phone",
+    "card number": "card",
+    "IBAN": "iban",
+    "identity number": "id",
+}
+
+_SEAL = re.compile(rf"⟦({'|'.join(LABELS.values())}):[0-9a-f]{{16}}⟧")
+_ESCAPE = re.compile(r"\\[nrt]")
+_JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[0-9.eE+-]++')
+
+
+class Sealer:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+        self._done: dict[str, str] = {}  # Every model call repeats the conversation so far.
+
+    def text(self, text: str) -> str:
+        if text not in self._done:
+            is_json = _is_json(text)
+            self._done[text] = _JSON_VALUE.sub(self._json_value, text) if is_json else self._plain(text)
+        return self._done[text]
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self.value(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+    def _json_value(self, match: re.Match[str]) -> str:
+        """Value by value, so that JSON stays JSON and the rest keeps its spelling."""
+        is_text = match[0].startswith('"')
+        value = json.loads(match[0]) if is_text else match[0]
+        sealed = self.text(value)
+        return match[0] if sealed == value else json.dumps(sealed, ensure_ascii=False)
+
+    def _plain(self, text: str) -> str:
+        pieces, place = [], 0
+        for found in find_personal_data(_ESCAPE.sub("\n\n", text)):
+            digest = hmac.digest(self._key, found.value.encode(errors="replace"), "sha256")[:8].hex()
+            pieces += [text[place : found.start], f"⟦{LABELS[found.kind]}:{digest}⟧"]
+            place = found.end
+        return "".join(pieces) + text[place:]
+
+
+def _is_json(text: str) -> bool:
+    if text.lstrip()[:1] not in ("{", "[", '"'):
+        return False
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def numbered(value: Any, seals: list[str]) -> Any:
+    """`seals` are those that the conversation has met so far, in order. New ones are added to it."""
+
+    def placeholder(seal: re.Match[str]) -> str:
+        if seal[0] not in seals:
+            seals.append(seal[0])
+        alike = [other for other in seals if other.startswith(f"⟦{seal[1]}:")]
+        return f"[{seal[1]} {alike.index(seal[0]) + 1}]"
+
+    return json.loads(_SEAL.sub(placeholder, json.dumps(value, ensure_ascii=False)))
