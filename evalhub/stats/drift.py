@@ -1,0 +1,90 @@
+"""Whether production's pass rate has dropped, against the days before."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+BASELINE_DAYS = 14
+LEAST_JUDGED = 50
+DROP_FROM = 2.576  # Standard errors: the normal distribution's 99.5% point.
+RECOVERED_WITHIN = 1.0
+
+
+class Count(NamedTuple):
+    """One finished day. Rates under different `graders` cannot be compared."""
+
+    passed: int
+    judged: int
+    graders: Hashable = None
+
+
+class Baseline(NamedTuple):
+    mean: float
+    variance: float
+
+    def bar(self, judged: int, errors: float = DROP_FROM) -> float:
+        """The rate that lies so many standard errors under the mean."""
+        variance = max(self.mean * (1 - self.mean) / judged, self.variance)
+        return self.mean - errors * math.sqrt(variance * (1 + 1 / BASELINE_DAYS))
+
+
+@dataclass
+class Period:
+    """A day, or thin days pooled. `first` and `last` are places among the counts."""
+
+    first: int
+    last: int
+    passed: int
+    judged: int
+    earlier: int = 0  # Periods before it under the same graders.
+    baseline: Baseline | None = None
+    episode: int | None = None  # The `first` of the period that began the episode which this one is in.
+
+    @property
+    def rate(self) -> float:
+        return self.passed / self.judged
+
+    @property
+    def is_drop(self) -> bool:
+        return self.baseline is not None and self.rate < self.baseline.bar(self.judged)
+
+    @property
+    def raises_alert(self) -> bool:
+        return self.episode == self.first
+
+
+def find_drift(counts: Iterable[Count]) -> list[Period]:
+    """Each full period against its baseline. Thin days at the end, or before other graders, are in none."""
+    periods: list[Period] = []
+    run: list[Period] = []  # Those under the present graders.
+    pool: Period | None = None
+    graders: Hashable = None
+    for place, count in enumerate(counts):
+        if not count.judged:
+            continue
+        if count.graders != graders:
+            graders, run, pool = count.graders, [], None
+        pool = pool or Period(place, place, 0, 0, earlier=len(run))
+        pool.last, pool.passed, pool.judged = place, pool.passed + count.passed, pool.judged + count.judged
+        if pool.judged >= LEAST_JUDGED:
+            _examine(pool, run[-BASELINE_DAYS:])
+            run.append(pool)
+            periods.append(pool)
+            pool = None
+    return periods
+
+
+def _examine(period: Period, before: Sequence[Period]) -> None:
+    if len(before) < BASELINE_DAYS:
+        return
+    mean = fmean(one.rate for one in before)
+    period.baseline = Baseline(mean, math.fsum((one.rate - mean) ** 2 for one in before) / (len(before) - 1))
+    # Low days drag their successors' baseline down, so recovery is measured against the one they fell from.
+    began = next((one for one in before if one.first == before[-1].episode), None)
+    is_low = began and began.baseline and period.rate < began.baseline.bar(period.judged, RECOVERED_WITHIN)
+    if before[-1].episode is not None and (is_low or period.is_drop):
+        period.episode = before[-1].episode
+    elif period.is_drop:
+        period.episode = period.first
