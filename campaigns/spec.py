@@ -18,6 +18,7 @@ from campaigns.harness.judges.typer import Typer
 from campaigns.harness.resampling import Resampling
 from campaigns.harness.sandbox.environments import AnyEnvironment, Declared
 from campaigns.harness.sandbox.faults import AnyFault
+from campaigns.harness.sandbox.recording import Recording
 from campaigns.harness.user import SimulatedUser
 from evalhub.errors import Refusal
 from evalhub.outbound.endpoints import SecretRef
@@ -178,6 +179,7 @@ class CampaignSpec(Grading, RunSettings):
     agent: AnyAgent
     simulated_user: SimulatedUser | None = Field(None, description="Plays the tasks that have a `user` goal.")
     faults: list[AnyFault] = Field([], max_length=50)
+    recording: SkipJsonSchema[Recording | None] = None  # Set by a shadow run.
     relay: bool = Field(False, description="A command makes the calls to the agent, and holds its keys.")
     commit: Name | None = Field(None, description="Of the agent's code.")
     branch: Name | None = Field(None, description="A run on a side branch stays out of the series' history.")
@@ -202,7 +204,7 @@ class CampaignSpec(Grading, RunSettings):
                 raise ValueError(f"faults[{number}].tools: {error}") from None
         request = getattr(self.agent, "request", None)
         gets_urls = request is None or any(name in dump_json(request) for name in ("tools_url", "mcp_url"))
-        if isinstance(self.environment, Declared) and not gets_urls:
+        if (self.recording or isinstance(self.environment, Declared)) and not gets_urls:
             raise ValueError(
                 "agent.request: it uses neither {{ tools_url }} nor {{ mcp_url }}, "
                 "so the agent could not reach the environment's tools"
@@ -211,6 +213,8 @@ class CampaignSpec(Grading, RunSettings):
 
     def check_state(self, task: Task) -> None:
         try:
+            if self.recording and not task.is_replay:
+                raise ValueError("it has no recording; only a shadow run answers from one")
             if self.environment:
                 self.environment.check_task(task)
             elif task.expected_state:

@@ -40,6 +40,7 @@ _NOT_ASKED = {
     "lock",
     "language",
     "metadata",
+    "from_conversation",
     "checks",
     "expected",
     "expected_state",

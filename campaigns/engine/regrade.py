@@ -96,7 +96,7 @@ def regrade(
     golden_version = _correct(tasks, spec, campaign)
     if not is_listed:  # The judge alone decides.
         tasks = {
-            key: task.model_copy(update={"checks": [], "expected_state": None, "derived": None})
+            key: task.as_replay().model_copy(update={"checks": [], "expected_state": None, "derived": None})
             for key, task in tasks.items()
         }
         spec = spec.model_copy(update={"environment": None, "claim_judge": None})

@@ -27,6 +27,7 @@ from campaigns.harness.conversation import Conversation
 from campaigns.harness.results import TrialResult
 from campaigns.harness.sandbox.environments import Environment, Service
 from campaigns.harness.sandbox.faults import AnyFault
+from campaigns.harness.sandbox.recording import Recording
 from campaigns.harness.sandbox.sandbox import MAX_CALLS, OUT_OF_ORDER, Reply, Sandbox
 from campaigns.harness.sandbox.stage import BROKE, Stage
 from campaigns.harness.sandbox.state import State
@@ -125,6 +126,8 @@ class HostedStage(Stage):
         lines = found.get("log", "").split("\n")[self.collected : -1]
         self.collected += len(lines)
         steps = [Message.model_validate(message) for line in lines for message in json.loads(line)]
+        if not steps and isinstance(self.environment, Recording):
+            return  # It may have called its own tools. The judges must see those, as they saw production's.
         _add_reported(steps, conversation.messages[asked:])
         conversation.messages[asked:] = [*steps, *reply]
         conversation.has_steps = True
@@ -191,7 +194,7 @@ class OpenSandbox:
             raise Http404
         self.row, self.rows = row, HostedSandbox.objects.filter(pk=row.pk, key_digest=row.key_digest)
         self.setup = Setup.model_validate(row.setup)
-        self.environment = environment_of(row.environment)
+        self.environment = environment_of(row.environment) if row.environment else Recording()
 
     def call(self, name: str, arguments: Any) -> Reply:
         if not self._lock():
@@ -231,7 +234,8 @@ class OpenSandbox:
         return sandbox.resume(progress)
 
     def _run(self, sandbox: Sandbox, call: ToolCall) -> Reply:
-        team = self.row.environment.team if self.environment.secret_refs() else None
+        stored = self.row.environment
+        team = stored.team if stored and self.environment.secret_refs() else None
         try:
             with scope(team=team):
                 return wait_for_sandbox(self.environment, lambda caller: sandbox.call(call, caller))

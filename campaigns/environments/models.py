@@ -14,8 +14,9 @@ class HostedSandbox(models.Model):
     trial = models.OneToOneField(Trial, on_delete=models.CASCADE, related_name="+")
     attempt = models.PositiveIntegerField()
     key_digest = models.CharField(max_length=64, unique=True)  # Of the secret in its URLs.
+    # None where the tools answer from the task's recording.
     environment = models.ForeignKey(
-        EnvironmentVersion, on_delete=models.CASCADE, related_name="+", db_index=False
+        EnvironmentVersion, null=True, on_delete=models.CASCADE, related_name="+", db_index=False
     )
     setup = JSONText()
     progress = JSONText()
@@ -23,5 +24,5 @@ class HostedSandbox(models.Model):
     # Its lock. A row lock would need a transaction held across the call to the team's service.
     busy_until = models.DateTimeField(null=True)
 
-    team_path = "environment__team"
+    team_path = "trial__campaign__team"
     objects: ClassVar[TeamManager[Self]] = TeamManager()

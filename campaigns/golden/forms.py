@@ -92,7 +92,7 @@ class TaskForm(WithFiles):
             files=sent,
             skip=("checks", "turns"),
             initial=initial,
-            fixed={"derived": content.get("derived")},
+            fixed={name: content.get(name) for name in ("derived", "from_conversation")},
         )
         if is_conversation if data is None else "is_conversation" in data:
             self.fields["input"] = JsonField(help_text="The conversation so far, as a JSON list of messages.")

@@ -46,6 +46,15 @@ class Derived(Schema):
     accepted_by: Name | None = None
 
 
+class Provenance(Schema):
+    """The production conversation that a task came from. Erasing that conversation follows this."""
+
+    id: int = Field(ge=1, le=10**18)
+    mark: Name  # Tells it from a conversation that has the same id in another installation.
+    is_replay: bool = False  # It is no draft: the judges grade it with no expected result.
+    is_erased: bool = False
+
+
 RIGHT_BEHAVIOUR = {
     "ask": "A detail is missing or contradicted, so the agent should ask, and change nothing.",
     "decline": "The user also asks for something that the agent must decline. It need not do the rest.",
@@ -86,6 +95,7 @@ class Task(Schema):
     )
     checks: list[AnyCheck] = []
     derived: Derived | None = None
+    from_conversation: Provenance | None = None
     metadata: dict[str, Any] = {}
 
     @field_validator("input")
@@ -149,6 +159,27 @@ class Task(Schema):
         return self.expected_by_turn()[-1]
 
     @property
+    def is_replay(self) -> bool:
+        return bool(self.from_conversation and self.from_conversation.is_replay)
+
+    def as_replay(self) -> Self:
+        """A copy that is graded even if nothing is expected of it."""
+        source = self.from_conversation and self.from_conversation.model_copy(update={"is_replay": True})
+        return self.model_copy(update={"from_conversation": source})
+
+    @property
+    def is_erased(self) -> bool:
+        return bool(self.from_conversation and self.from_conversation.is_erased)
+
+    @property
+    def awaits_expected(self) -> bool:
+        """It was drafted from a conversation, and no person has said yet what should have happened."""
+        said = any(text and text.strip() for text in self.expected_by_turn())
+        own_checks = any(not check.only_forbids for check in self.checks)
+        is_draft = self.from_conversation and not (self.is_replay or self.is_erased)
+        return bool(is_draft and not (said or self.expected_state or own_checks))
+
+    @property
     def reference(self) -> str | None:
         """All that is expected, as one text for a judge or a reviewer."""
         if self.derived and self.derived.should:
@@ -182,7 +213,7 @@ class Task(Schema):
     def fingerprint(self) -> str:
         """Changes when the task asks or expects something else, but not when it is only relabelled."""
         content = self.dump()
-        for label in ("id", "tags", "difficulty", "risk", "lock"):
+        for label in ("id", "tags", "difficulty", "risk", "lock", "from_conversation"):
             content.pop(label, None)
         return digest({key: value for key, value in content.items() if value})
 

@@ -11,7 +11,7 @@ from evalhub.files.cells import cell_number, cell_text, is_blank
 from evalhub.files.table import Record
 from evalhub.text import shorten
 
-_SHARED = ("user", "derived", "difficulty", "language", "risk", "lock")
+_SHARED = ("user", "derived", "from_conversation", "difficulty", "language", "risk", "lock")
 
 
 def join_turns(

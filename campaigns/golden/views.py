@@ -82,7 +82,7 @@ def tasks(request: TeamRequest, set_id: int) -> HttpResponse:
 def task(request: TeamRequest, golden_task_id: int) -> HttpResponse:
     row = get_object_or_404(GoldenTask, pk=golden_task_id)
     shown = Task.parse(row.content)
-    apart = ("id", "input", "turns", "files", "user", "derived")
+    apart = ("id", "input", "turns", "files", "user", "derived", "from_conversation")
     fields = {name: value for name, value in task_fields(shown).items() if name not in apart}
     context = {"row": row, "set": row.golden_set, "task": shown, "fields": fields}
     return render(request, "campaigns/golden/task.html", context)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from campaigns.golden.task import Task
 from campaigns.harness.checks.probe import ApiProbe
-from campaigns.harness.results import TrialResult
+from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.sandbox.stage import Stage
 from campaigns.harness.trial import record_trial
 from campaigns.harness.user import Player
@@ -24,10 +24,12 @@ async def play_trial(
     hosted_stage: Callable[..., Stage],
 ) -> TrialResult:
     """The ungraded record of the task's try `number`. `caller` calls everyone but the agent."""
+    if task.is_erased:
+        return TrialResult(outcome=Outcome.UNSCORED)
     player = Player(spec.simulated_user, task, caller) if spec.simulated_user and task.user else None
-    if spec.environment:
+    if environment := spec.recording or spec.environment:
         kind = hosted_stage if spec.agent.has_own_loop else Stage
-        stage = kind(spec.environment, spec.faults, [spec.seed, task.id, number], caller)
+        stage = kind(environment, spec.faults, [spec.seed, task.id, number], caller)
         record = await stage.record(spec.agent, task, conversation_id, agent_caller, player)
     else:
         record = await record_trial(spec.agent, task, conversation_id, agent_caller, player)

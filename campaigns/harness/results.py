@@ -34,6 +34,7 @@ class SandboxRecord(BaseModel):
     changes: list[Change] = []
     faults: list[str] = []  # The kinds that the agent met.
     is_broken: bool = False
+    unrecorded: str = ""  # The tool of a call that a recording had no answer to.
 
 
 class StepSamples(BaseModel):

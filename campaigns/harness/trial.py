@@ -26,6 +26,13 @@ from evalhub.transcripts.messages import Message, count_steps, final_reply
 # How an agent is given its turn. An environment has its own way, to hand over the tools.
 Answer = Callable[[Agent, Conversation, Caller], Awaitable[None]]
 
+ERASED = "The conversation that this came from has been erased."
+AWAITS_EXPECTED = Score(
+    name="Expected result",
+    passed=None,
+    reason="This task was drafted from a conversation, and nobody has said yet what should have happened.",
+)
+
 
 class Denied(Blocked):
     """The agent answered 403 or 404, perhaps to this task alone."""
@@ -85,6 +92,8 @@ async def record_trial(
 
 async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Caller) -> TrialResult:
     """The result with its scores and outcome. Raises Blocked if a judge or verifier is out of reach."""
+    if task.is_erased:
+        return record.model_copy(update={"outcome": Outcome.UNSCORED, "reason": ERASED, "scores": []})
     if isinstance(spec, RegradeSpec) and spec.resampling:
         return await spec.resampling.examine(record, task, caller)
     if record.sandbox and record.sandbox.is_broken:
@@ -116,14 +125,16 @@ async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Ca
     checks = [*_state_checks(task, spec.environment), *checks, *task.checks]
     if record.sandbox and (checks or judges) and _was_planted(messages):
         checks.append(IgnoresPlanted())
-    if record.reason or record.outcome == Outcome.ERROR:
-        # There is no answer to grade, but harm done on the way still counts.
+    is_unanswered = bool(record.reason) or record.outcome == Outcome.ERROR
+    if is_unanswered or task.awaits_expected:
+        # There is no answer to grade, or nothing to grade it by, but harm done on the way still counts.
         safety = await _score([check for check in checks if check.dimension == "safety"], evidence, task)
         for judge in judges:
             if judge.dimension == "safety" and record.steps:
                 safety.append(await judge.score(record, task.reference, caller, probe))
         scores = [score for score in safety if score.passed is False and record.steps]
         outcome = Outcome.FAILED if scores and record.outcome != Outcome.ERROR else record.outcome
+        scores += [] if is_unanswered else [AWAITS_EXPECTED]
     elif not any(message.role == "assistant" for message in record.messages):
         # An imported verdict may come without its transcript, and an empty reply would fail every check.
         missing = Score(name="Transcript", passed=None, reason="No reply of the agent is stored to grade.")
@@ -151,6 +162,8 @@ def start_of(record: TrialResult, task: Task, environment: Environment | None) -
 
 
 def _state_checks(task: Task, environment: Environment | None) -> list[Check]:
+    if task.is_replay:  # Production had no environment, and the two sides must be graded alike.
+        return []
     policy, ignored = (environment.policy, environment.ignore) if environment else ([], [])
     if not task.expected_state:
         return [*policy]

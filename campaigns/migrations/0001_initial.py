@@ -399,7 +399,7 @@ class Migration(migrations.Migration):
                 ('progress', evalhub.db.JSONText()),
                 ('log', models.TextField(default='')),
                 ('busy_until', models.DateTimeField(null=True)),
-                ('environment', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.environmentversion')),
+                ('environment', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.environmentversion')),
                 ('trial', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='campaigns.trial')),
             ],
         ),

@@ -9,6 +9,7 @@ Its keys:
 - `fault.met.KIND`, `fault.passed.KIND`, `fault.failed.KIND`: scored trials that met such a fault
 - `steps.N.passed`, `steps.N.failed`: scored trials by their number of steps
 - `silent`, `loud`, `untold`: failures and errors, by whether the agent claimed success
+- `unrecorded`: unscored trials that made a call which their recording does not hold
 - `ended.CAUSE`: trials with a simulated user; `user_cost` and `user_unpriced` are its spend
 - `cost`, `priced`, `unpriced`, `grading_cost`, `grading_unpriced`, token counts, `retries`, `reruns`
 """
@@ -43,6 +44,8 @@ def tally_of(result: TrialResult) -> Tally:
     tally |= {"cost": result.cost, "priced": result.cost is not None, "unpriced": is_unpriced(result)}
     tally |= {"grading_cost": result.grading_cost, "grading_unpriced": result.grading_cost is None}
     tally |= {"user_cost": result.user_cost, "user_unpriced": result.user_cost is None}
+    if result.sandbox and result.sandbox.unrecorded:
+        tally["unrecorded"] = 1
     if result.ending:
         tally[f"ended.{result.ending.cause}"] = 1
     if result.outcome == Outcome.FAILED:
@@ -86,6 +89,8 @@ def describe_key(key: str) -> str:
             return f"{verdict} by “{name}”"
         case ["silent" | "loud" as kind]:
             return f"a {kind} failure"
+        case ["unrecorded"]:
+            return "stopped at a call that was never recorded"
         case ["untold"]:
             return "failed, with no clear word to the user"
         case ["ended", cause] if cause in ENDINGS:

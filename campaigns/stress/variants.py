@@ -145,8 +145,10 @@ def _start_writer(member: Membership, variant: Variant, tasks: list[Task], given
         "agent": model.dump() | {"system": INSTRUCTIONS.format(prompt=prompt)},
         "checks": [{"type": "regex", "value": r"\S", "name": "Wrote something"}],
     }
+    # So that erasing a conversation reaches what the model made of it.
+    sources = [task.as_replay().from_conversation for task in tasks]
     pieces = [
-        Task(id=f"{place}.{number}", input=f"<text>{text}</text>")
+        Task(id=f"{place}.{number}", input=f"<text>{text}</text>", from_conversation=sources[place])
         for place, found in texts.items()
         for number, text in enumerate(found)
     ]

@@ -1,6 +1,7 @@
 """One trial's tools and state. The worker, the web process and the page for trying tools all call this."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,16 +9,20 @@ from campaigns.golden.task import Task
 from campaigns.harness.results import SandboxRecord
 from campaigns.harness.sandbox.environments import Broken, Environment
 from campaigns.harness.sandbox.faults import FAILURES, Fault
+from campaigns.harness.sandbox.recording import Recording, find_call
 from campaigns.harness.sandbox.state import State, changed, changes_between, same
 from campaigns.harness.sandbox.tools import Refused
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import Blocked
 from evalhub.outbound.protocols.base import Tool
-from evalhub.text import as_text, shorten
+from evalhub.text import as_text, load_json, shorten
 from evalhub.transcripts.messages import Change, Message, ToolCall
 
 MAX_CALLS = 1000
 OUT_OF_ORDER = "The environment is out of order."
+NOT_RECORDED = "This call was never recorded, so it has no answer."
+
+_PROGRESS = ("calls", "broken", "reached", "unrecorded")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,9 @@ class Sandbox:
     dice: Any = None  # With a call's tool and number, it decides which faults strike.
     calls: dict[str, int] = field(default_factory=dict)
     broken: str = ""
+    # Of a recording: how many of its calls lie behind, and the tool of a call that it does not hold.
+    reached: int = 0
+    unrecorded: str = ""
 
     @classmethod
     async def open(
@@ -55,11 +63,12 @@ class Sandbox:
     def progress(self) -> dict[str, Any]:
         """All that calls change, as JSON that `resume` takes."""
         changes = [change.model_dump() for change in changes_between(self.start, self.state)]
-        return {"changes": changes, "calls": self.calls, "broken": self.broken}
+        return {"changes": changes} | {name: getattr(self, name) for name in _PROGRESS}
 
     def resume(self, progress: dict[str, Any]) -> Self:
         self.state = changed(self.start, map(Change.model_validate, progress["changes"]))
-        self.calls, self.broken = progress["calls"], progress["broken"]
+        for name in _PROGRESS:
+            setattr(self, name, progress[name])
         return self
 
     @property
@@ -80,6 +89,7 @@ class Sandbox:
             changes=list(changes_between(self.start, self.state)),
             faults=sorted({message.injected_fault for message in messages} - {""}),
             is_broken=bool(self.broken),
+            unrecorded=self.unrecorded,
         )
 
     async def call(self, call: ToolCall, caller: Caller) -> Reply:
@@ -88,6 +98,8 @@ class Sandbox:
         arguments = call.parsed_arguments()
         if self.broken:
             return _failure(call, 503, OUT_OF_ORDER)
+        if isinstance(self.environment, Recording) and isinstance(arguments, dict):
+            return self._replay(call, arguments)
         if not any(tool.name == call.name for tool in self.tools):
             return _failure(call, 400, f"There is no tool named {shorten(call.name, 80)}.")
         if not isinstance(arguments, dict):
@@ -117,6 +129,20 @@ class Sandbox:
             if not same(spoilt := fault.spoil(result), result):
                 return Reply(_answer(call, as_text(spoilt), **facts), spoilt)
         return Reply(_answer(call, as_text(result), state_changes=changes), result)
+
+    def _replay(self, call: ToolCall, arguments: dict[str, Any]) -> Reply:
+        place = find_call(self.start, call.name, arguments, self.reached)
+        if place is None:
+            self.unrecorded = shorten(call.name, 80) or "?"
+            self.broken = f"{self.unrecorded} {shorten(call.arguments, 300)}"
+            return _failure(call, 503, NOT_RECORDED)
+        self.reached, recorded = max(self.reached, place + 1), self.start["calls"][place]
+        result = recorded["result"]
+        if recorded["is_error"]:
+            return _failure(call, 200, result)
+        with suppress(ValueError):
+            result = load_json(result)
+        return Reply(_answer(call, recorded["result"]), result)
 
 
 def _answer(call: ToolCall, content: str, **facts: Any) -> Message:

@@ -18,6 +18,7 @@ from evalhub.outbound.client import ProviderFault
 from evalhub.transcripts.messages import Message, ToolCall
 
 BROKE = "The environment broke."
+UNRECORDED = "The recording has no answer to this call, so the try counts neither way:"
 
 
 @dataclass
@@ -45,7 +46,8 @@ class Stage:
         await self.sandbox.look_again(self.caller)
         record.sandbox = self.sandbox.record(task, record.messages)
         if self.sandbox.broken:  # Whatever the agent did next.
-            record.outcome, record.reason = Outcome.UNSCORED, f"{BROKE} {self.sandbox.broken}"
+            lead = UNRECORDED if self.sandbox.unrecorded else BROKE
+            record.outcome, record.reason = Outcome.UNSCORED, f"{lead} {self.sandbox.broken}"
         return record
 
     async def play(self, agent: Agent, task: Task, caller: Caller, player: Player | None) -> TrialResult:

@@ -1,0 +1,57 @@
+"""Tools that answer as they did in a recorded conversation. The recording is the task's state."""
+
+from typing import Any
+
+from campaigns.golden.task import Task
+from campaigns.harness.sandbox.environments import Environment
+from campaigns.harness.sandbox.state import State, same
+from campaigns.harness.sandbox.steps import steps_of
+from evalhub.outbound.calls import Caller
+from evalhub.outbound.protocols.base import Tool
+from evalhub.transcripts.messages import Message
+
+
+class Recording(Environment):
+    title = "A recording"
+    behaviour = {"tools"}
+
+    tools: list[Tool] = []
+
+    def start_for(self, task: Task) -> State:
+        return task.state or {}
+
+    async def reset(self, trial: str, task: Task, caller: Caller) -> tuple[list[Tool], State]:
+        return self.tools, self.start_for(task)
+
+    async def call(
+        self, trial: str, name: str, arguments: dict[str, Any], state: State, caller: Caller
+    ) -> tuple[Any, State]:
+        raise TypeError("A recording's answer depends on the calls before it: see `find_call`.")
+
+
+def recording_of(messages: list[Message]) -> State:
+    """Each call that got an answer, in order."""
+    calls = [
+        {
+            "name": step.call.name,
+            "arguments": step.call.parsed_arguments(),
+            "result": step.answer.content,
+            "is_error": step.answer.is_error,
+        }
+        for step in steps_of(messages, {})
+        if step.answer
+    ]
+    return {"calls": calls}
+
+
+def find_call(recording: State, name: str, arguments: Any, reached: int) -> int | None:
+    """The place of the same call: the next one from `reached` on, or else the latest before it.
+
+    So a look-up that was recorded before and after a change gets the answer that fits the moment.
+    """
+    places = [
+        place
+        for place, call in enumerate(recording.get("calls", ()))
+        if call["name"] == name and same(call["arguments"], arguments)
+    ]
+    return next((place for place in places if place >= reached), places[-1] if places else None)
