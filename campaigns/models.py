@@ -8,6 +8,7 @@ from campaigns.environments import models as environments
 from campaigns.golden import models as golden
 from campaigns.judges import models as judges
 from campaigns.production import models as production
+from campaigns.production.watch import models as watch
 from campaigns.series import models as series
 from campaigns.stress import models as stress
 
@@ -22,4 +23,5 @@ __all__ = [
     "production",
     "series",
     "stress",
+    "watch",
 ]

@@ -130,7 +130,7 @@ def _over_the_cap(campaign: Campaign, results: list[TrialResult]) -> str:
         return f"It reached its spending cap of {money(campaign.max_cost)}. Raise the cap to go on."
     if any(
         result.grading_cost is None
-        or ((is_unpriced(result) or result.user_cost is None) and not campaign.origin_id)
+        or ((is_unpriced(result) or result.user_cost is None) and not campaign.only_grades)
         for result in results
     ):
         return "A trial's cost is not known, so the spending cap cannot hold. Lift the cap to go on."

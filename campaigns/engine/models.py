@@ -28,6 +28,7 @@ class Campaign(TeamOwned):
         REGRADE = "regrade"  # Another campaign's transcripts, graded again.
         ANALYSIS = "analysis"  # Another campaign's steps, put to the model again.
         PROBE = "probe"  # A useless agent of our own, to see what the graders let through.
+        PRODUCTION = "production"  # Real conversations, one trial each.
 
     name = models.CharField(max_length=200)
     source = models.CharField(max_length=20, choices=Source, default=Source.RUN)
@@ -76,6 +77,15 @@ class Campaign(TeamOwned):
 
     def get_absolute_url(self) -> str:
         return reverse("analysis" if self.source == self.Source.ANALYSIS else "campaign", args=[self.pk])
+
+    @property
+    def is_production(self) -> bool:
+        return self.source == self.Source.PRODUCTION
+
+    @property
+    def only_grades(self) -> bool:
+        """Its trials come with their records, and what the agent spent on them was paid before."""
+        return bool(self.origin_id) or self.is_production
 
     @property
     def was_denied(self) -> bool:

@@ -51,7 +51,7 @@ def count_results(campaign: Campaign, results: Iterable[tuple[Trial, TrialResult
         campaign.trials_done += 1
         # What the agent spent on a transcript that is graded again was paid before.
         recording = (result.cost or 0) + (result.user_cost or 0)
-        campaign.spent += (0 if campaign.origin_id else recording) + (result.grading_cost or 0)
+        campaign.spent += (0 if campaign.only_grades else recording) + (result.grading_cost or 0)
     for task in tasks.values():
         task.stability = _stability(task.tally.get("passed", 0), scored(task.tally))
     update_rows(CampaignTask, tasks.values(), ["tally", "stability"])

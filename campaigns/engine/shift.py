@@ -59,7 +59,7 @@ def load_plan(campaign_id: int) -> Plan | None:
     try:
         with scope(team=campaign.team):
             given = campaign.spec | {"environment": campaign_environment(campaign)}
-            spec = (RegradeSpec if campaign.origin_id else CampaignSpec).parse(given)
+            spec = (RegradeSpec if campaign.only_grades else CampaignSpec).parse(given)
             with_secrets = campaign.tasks.filter(content__contains="secret").values_list("content", flat=True)
             secrets = reveal_secrets(spec.secret_refs(map(Task.parse, with_secrets)))
     except Refusal as cause:

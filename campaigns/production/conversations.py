@@ -63,6 +63,7 @@ def store_conversations(team: Team, recordings: Iterable[Recording]) -> list[Con
         for signal in filter(None, (recording, early.get(key))):
             row.thumbs = row.thumbs or signal.thumbs or ""
             row.is_handed_off |= signal.is_handed_off
+        row.is_counted = False
         kept = None if row.transcript_id in shared else row.transcript_id
         row.transcript = Transcript(pk=kept, team=team, messages=messages)
         rows.append(row)

@@ -45,12 +45,14 @@ class Conversation(TeamOwned):
     thumbs = models.CharField(max_length=4, choices=Thumbs, blank=True)
     is_handed_off = models.BooleanField(default=False)
     is_simulated = models.BooleanField(default=False)
+    is_counted = models.BooleanField(default=False)  # In its day's figures. Any change or signal unsets it.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "key"], name="one_conversation")]
         indexes = [
             models.Index(fields=["team", "started_at"]),
             models.Index(fields=["team", "agent_name", "started_at"]),
+            models.Index(fields=["team", "id"], condition=models.Q(is_counted=False), name="uncounted"),
         ]
 
     def __str__(self) -> str:

@@ -130,6 +130,7 @@ class Topic(models.TextChoices):
     CAMPAIGN_ENDED = "campaign_ended", "A campaign ends"
     CAMPAIGN_PAUSED = "campaign_paused", "A campaign pauses or cannot start"
     CAMPAIGN_WORSE = "campaign_worse", "A series gets worse"
+    PRODUCTION_DROPPED = "production_dropped", "Production's pass rate drops"
     REVIEW_WAITING = "review_waiting", "Items wait for review"
     SIGNATURE_WANTED = "signature_wanted", "A signature is wanted"
     EVIDENCE_CHANGED = "evidence_changed", "A signed release's verdict changes"

@@ -21,6 +21,7 @@ AUDIENCES = {
     Topic.CAMPAIGN_ENDED: (Ability.VIEW, Ability.EDIT.value),
     Topic.CAMPAIGN_PAUSED: (Ability.VIEW, Ability.EDIT.value),
     Topic.CAMPAIGN_WORSE: (Ability.VIEW, Ability.EDIT.value),
+    Topic.PRODUCTION_DROPPED: (Ability.VIEW, (*Ability.EDIT.value, Role.APPROVER)),
     Topic.REVIEW_WAITING: (Ability.REVIEW, (Role.REVIEWER,)),
     Topic.SIGNATURE_WANTED: (Ability.VIEW, Ability.APPROVE.value),
     Topic.EVIDENCE_CHANGED: (Ability.VIEW, Ability.APPROVE.value),

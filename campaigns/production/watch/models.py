@@ -1,0 +1,103 @@
+from datetime import UTC, datetime, time, timedelta
+from functools import cached_property
+from typing import ClassVar, Self
+
+from django.db import models
+from django.urls import reverse
+
+from campaigns.engine.models import Campaign, Trial
+from campaigns.production.models import Conversation
+from campaigns.production.watch.spec import WatchSpec
+from evalhub.db import JSONText
+from evalhub.teams.models import TeamOwned, User
+from evalhub.teams.scoping import TeamManager
+
+
+class Watch(TeamOwned):
+    """An agent in production. It is made with the agent's first conversation, or its first settings."""
+
+    agent_name = models.CharField(max_length=200)
+    settings = JSONText(null=True)  # WatchSpec.dump()
+    is_on = models.BooleanField(default=False)
+    set_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+    set_at = models.DateTimeField(null=True)
+    problem = models.TextField(blank=True)  # Why nothing is judged, though it is on.
+    # Holds the conversations that went to review for a thumbs down or a handoff, apart from any day's rate.
+    flagged = models.OneToOneField(Campaign, null=True, on_delete=models.SET_NULL, related_name="flagged_by")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "agent_name"], name="one_watch")]
+
+    def __str__(self) -> str:
+        return self.agent_name
+
+    def get_absolute_url(self) -> str:
+        return reverse("production-agent", args=[self.pk])
+
+    @cached_property
+    def spec(self) -> WatchSpec:
+        """Only of one that has `settings`."""
+        return WatchSpec.parse(self.settings)
+
+
+class Day(models.Model):
+    """An agent's figures for a day in UTC. They hold no text of a conversation, and outlive them all."""
+
+    watch = models.ForeignKey(Watch, on_delete=models.CASCADE, related_name="days", db_index=False)
+    date = models.DateField()
+    traffic = JSONText(default=dict)  # See campaigns.production.watch.traffic.
+    arrived_at = models.DateTimeField(null=True)  # When its latest conversation did.
+    waits_since = models.DateTimeField(null=True)  # Set while it has arrivals that no draw has seen.
+    sent_to_review = models.PositiveIntegerField(default=0)
+
+    campaign = models.OneToOneField(Campaign, null=True, on_delete=models.SET_NULL, related_name="day")
+    is_open = models.BooleanField(default=False)  # Its campaign has verdicts that are not summed here yet.
+    graders = JSONText(default=dict)  # {"judges": {name: version}, "digest": of all that grades}
+    # Visits of a lower rank are judged. A limit lowers it, so that what is judged stays a random share.
+    share = models.FloatField(null=True)
+    drawn_from = models.PositiveIntegerField(default=0)  # Conversations that had an equal chance.
+    is_capped = models.BooleanField(default=False)
+
+    last_summed = models.BigIntegerField(default=0)  # A trial's id.
+    outcomes = JSONText(default=dict)  # Trials by outcome, and `spent`.
+    verdicts = JSONText(default=dict)  # Trials by campaigns.production.watch.gap.verdict_key.
+    failures = JSONText(default=dict)  # Trials by failure type.
+    corrected = JSONText(null=True)  # The review app writes it.
+    was_told = models.BooleanField(default=False)  # It is in an episode of drift that has had its notice.
+
+    team_path = "watch__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["watch", "date"], name="one_day")]
+
+    @property
+    def ends_at(self) -> datetime:
+        return datetime.combine(self.date + timedelta(days=1), time(), UTC)
+
+    @property
+    def volume(self) -> int:
+        return int(self.traffic.get("conversations", 0))
+
+
+class Visit(models.Model):
+    """A conversation's part in its day, and the trials that were made of it."""
+
+    conversation = models.OneToOneField(Conversation, on_delete=models.CASCADE, related_name="visit")
+    day = models.ForeignKey(Day, on_delete=models.CASCADE, related_name="visits", db_index=False)
+    traffic = JSONText()  # What it added to the day's, to be taken back if the conversation changes.
+    rank = models.FloatField()  # Uniform in [0, 1).
+    trial = models.OneToOneField(Trial, null=True, on_delete=models.SET_NULL, related_name="visit")
+    flagged_trial = models.OneToOneField(
+        Trial, null=True, on_delete=models.SET_NULL, related_name="flagged_visit"
+    )
+    awaits_review = models.BooleanField(default=False)
+
+    team_path = "day__watch__team"
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["day", "rank"]),
+            models.Index(fields=["day"], condition=models.Q(awaits_review=True), name="awaiting_review"),
+        ]

@@ -1,0 +1,88 @@
+"""The settings of online evaluation: one schema for the API and the form."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from campaigns.harness.checks import AnyCheck
+from campaigns.harness.checks.base import AnswerCheck
+from campaigns.harness.judges.judge import Judge
+from campaigns.harness.sandbox.expressions import fields_used
+from campaigns.spec import MAX_CONCURRENCY, RegradeSpec
+from evalhub.schema import ADVANCED, PERCENT, Name, Schema
+
+MAX_JUDGED = 20_000
+# They read an environment's state, or ask the team's API as things are just after a trial.
+NEED_A_LAB = ("invariant", "probe")
+
+
+class Sampling(Schema):
+    share: float = Field(
+        0.1,
+        gt=0,
+        le=1,
+        title="Share of each day's conversations, in %",
+        description="Drawn at random. An alert needs 50 judged conversations; thinner days are pooled.",
+        json_schema_extra=PERCENT,
+    )
+    max_cost: float | None = Field(
+        None,
+        gt=0,
+        title="Spending cap for a day, in US dollars",
+        description="They are judged in random order, so a cap only makes the sample smaller.",
+    )
+    past_days: int = Field(
+        30,
+        ge=1,
+        le=3650,
+        title="Judge days up to this many days old",
+        description="It holds for what is here already and for imports. Each day has its own cap.",
+    )
+    review_size: int = Field(
+        0,
+        ge=0,
+        le=1000,
+        title="Drawn for reviewers each day",
+        description="Their labels correct the day's rate. With 0, draw a sample on a day's page.",
+    )
+    max_flagged: int = Field(
+        20,
+        ge=0,
+        le=1000,
+        title="Thumbs down and handoffs to review, a day",
+        description="At most. They are not random, so they enter no rate.",
+    )
+    max_judged: int = Field(
+        2000, ge=1, le=MAX_JUDGED, title="The most to judge of a day", json_schema_extra=ADVANCED
+    )
+    concurrency: int = Field(
+        4, ge=1, le=MAX_CONCURRENCY, title="Conversations at a time", json_schema_extra=ADVANCED
+    )
+
+
+class WatchSpec(Sampling):
+    agent: Name = Field(description="As its conversations name it.")
+    checks: list[AnyCheck] = Field([], max_length=100, description="Checks and policy rules.")
+    judges: list[Judge] = Field([], max_length=20)
+    policy_judge: Judge | None = Field(
+        None, description="Says whether the user agreed. Else the first judge does."
+    )
+
+    @model_validator(mode="after")
+    def _can_decide(self) -> Self:
+        if not self.checks and not self.judges:
+            raise ValueError("Nothing would grade the conversations. Add a check or a judge.")
+        for check in self.checks:
+            name = check.name or check.describe()
+            if isinstance(check, AnswerCheck) and not check.value:
+                raise ValueError(f"“{name}”: a real conversation has no expected answer. Give it a text.")
+            condition = getattr(check, "condition", None)
+            if check.type in NEED_A_LAB or (condition and fields_used(condition, "state")):
+                raise ValueError(f"“{name}” reads a state, and a real conversation has none on record.")
+        return self
+
+    def grading(self, name: str) -> RegradeSpec:
+        """The settings of a day's campaign."""
+        given: dict[str, Any] = self.dump()
+        kept = ("checks", "judges", "policy_judge", "concurrency", "max_cost")
+        return RegradeSpec.parse({"name": name} | {key: given[key] for key in kept if key in given})
