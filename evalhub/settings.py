@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from evalhub.datadir import data_dir, generated_key
+from evalhub.datadir import data_dir, folder_keys
 
 env = environ.Env()
 PACKAGE = Path(__file__).resolve().parent
@@ -68,9 +68,13 @@ THROTTLE_PATIENCE_SECONDS = _positive("EVALHUB_THROTTLE_PATIENCE_SECONDS", 300)
 
 # Keys and addresses
 
-SECRET_KEY = env.str("EVALHUB_SECRET_KEY", "") or ("" if DATABASE_URL else generated_key())
-if not SECRET_KEY:
+_given_key = env.str("EVALHUB_SECRET_KEY", "")
+FOLDER_KEYS = [] if _given_key or DATABASE_URL else folder_keys()
+if not (_given_key or FOLDER_KEYS):
     raise ImproperlyConfigured("Set EVALHUB_SECRET_KEY to a long random text. Server mode needs one.")
+SECRET_KEY, *SECRET_KEY_FALLBACKS = filter(
+    None, [_given_key, *FOLDER_KEYS, env.str("EVALHUB_OLD_SECRET_KEY", "")]
+)
 
 LOOPBACK = ["127.0.0.1", "localhost", "::1"]
 HOST = env.str("EVALHUB_HOST", "127.0.0.1")

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from django.db import transaction
 from django.utils import timezone
-from django.utils.crypto import salted_hmac
 
 from campaigns.engine.models import Transcript, Trial
 from campaigns.intake.traces.masking import Sealer, numbered
@@ -24,11 +23,11 @@ _REWRITTEN = [f.name for f in Conversation._meta.fields if f.name not in ("id", 
 def end_user_digest(team: Team, end_user: str) -> str:
     """All that is kept of an end user's id. It is keyed, so that it cannot be found by trying ids."""
     name = end_user.strip()
-    return name and salted_hmac(f"end user {team.pk}", name, algorithm="sha256").hexdigest()
+    return name and team.keyed_digest("end user", name).hex()
 
 
 def sealer_of(team: Team) -> Sealer:
-    return Sealer(salted_hmac("masking", str(team.pk), algorithm="sha256").digest())
+    return Sealer(team.keyed_digest("masking"))
 
 
 def lock_conversations(team: Team) -> None:

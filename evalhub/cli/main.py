@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from evalhub.cli import operating, releases, results
+from evalhub.cli import operating, releases, results, upkeep
 from evalhub.cli.terminal import tell
 from evalhub.errors import Refusal
 
@@ -27,7 +27,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[*operating.COMMANDS, *results.COMMANDS, *releases.COMMANDS],
+    commands=[*operating.COMMANDS, *results.COMMANDS, *releases.COMMANDS, *upkeep.COMMANDS],
     context_settings={"max_content_width": 110},
 )
 def main() -> None:

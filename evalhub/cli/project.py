@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from evalhub.cli.locks import lock
 from evalhub.errors import Refusal
+from evalhub.operations.outages import DISK_FULL, DISK_REFUSES, outage_of
 
 MIGRATION_LOCK = 0x6576616C  # Any number that nothing else in the database uses.
 
@@ -25,20 +26,22 @@ def django_project() -> Iterator[None]:
     except (ImproperlyConfigured, CommandError) as error:
         raise Refusal(str(error).removeprefix("Error: ")) from None
     except DatabaseError as error:
+        if (outage := outage_of(error)) in (DISK_FULL, DISK_REFUSES):
+            raise Refusal(str(outage)) from None
         place = "in DATABASE_URL" if os.environ.get("DATABASE_URL") else connection.settings_dict["NAME"]
         raise Refusal(f"Cannot use the database {place}: {error}") from None
 
 
 def migrate() -> None:
     """Bring the database up to date. Of several processes that start at once, one does and the rest wait."""
-    with _migration_lock():
+    with migration_lock():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False)
 
 
 @contextmanager
-def _migration_lock() -> Iterator[None]:
+def migration_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":
         with lock("migrate"):
             yield

@@ -17,9 +17,9 @@ from evalhub.errors import Refusal
 from evalhub.outbound.client import CallFailed, Client, Request, Response
 from evalhub.outbound.endpoints import origin_of
 from evalhub.teams import audit
+from evalhub.teams.cipher import seal, unseal
 from evalhub.teams.models import Membership, Notice, Topic, Webhook
 from evalhub.teams.notices import content_of
-from evalhub.teams.secrets import seal, unseal
 from evalhub.text import shorten
 
 # After each attempt. A claim moves the notice on by as much, which also covers a sender that dies.

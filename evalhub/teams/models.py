@@ -1,11 +1,14 @@
 from enum import Enum
 from typing import Any, ClassVar, NoReturn, Self
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
+from django.utils.crypto import salted_hmac
 from django_scopes import scopes_disabled
 
 from evalhub.db import JSONText
+from evalhub.teams.cipher import sealed_key, unseal
 from evalhub.teams.scoping import TeamManager
 
 NO_PERSON = "@evalhub.invalid"  # Nobody can own an address under .invalid.
@@ -45,12 +48,18 @@ class Team(models.Model):
     name = models.CharField(max_length=200)
     # Kept apart from the trail, so that an entry removed from its end is missed too.
     audit_length = models.PositiveIntegerField(default=0)
+    encrypted_key = models.TextField(default=sealed_key, editable=False)  # See `keyed_digest`.
 
     def __str__(self) -> str:
         return self.name
 
     def get_absolute_url(self) -> str:
         return f"/t/{self.slug}/"
+
+    def keyed_digest(self, purpose: str, text: str = "") -> bytes:
+        """A stored digest cannot be made anew, so its key is the team's own, which a rotation only wraps."""
+        key = unseal(self.encrypted_key) or settings.SECRET_KEY  # With the key lost, new data still goes in.
+        return salted_hmac(f"{purpose} {self.pk}", text, key, algorithm="sha256").digest()
 
 
 class TeamOwned(models.Model):

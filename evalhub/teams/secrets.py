@@ -1,38 +1,18 @@
 """Keys for agents and judges: encrypted at rest, write-only, and bound to one origin."""
 
-import base64
 import re
 from collections.abc import Iterable
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.utils.crypto import salted_hmac
 
 from evalhub.errors import Refusal
 from evalhub.outbound.endpoints import SECRET_NAME, SecretRef, origin_of
 from evalhub.teams import audit
+from evalhub.teams.cipher import seal, unseal
 from evalhub.teams.models import Ability, Membership, Secret
 
 MAX_SECRET_LENGTH = 20_000
-
-
-def _cipher() -> MultiFernet:
-    keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
-    derived = (salted_hmac("evalhub.secrets", "", key, algorithm="sha256").digest() for key in keys)
-    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in derived])
-
-
-def seal(value: str) -> str:
-    return _cipher().encrypt(value.encode()).decode()
-
-
-def unseal(encrypted: str) -> str | None:
-    try:
-        return _cipher().decrypt(encrypted).decode()
-    except InvalidToken:
-        return None
 
 
 def checked_secret(name: str, value: str) -> str:

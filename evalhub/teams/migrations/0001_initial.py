@@ -1,5 +1,6 @@
 import django.db.models.deletion
 import evalhub.db
+import evalhub.teams.cipher
 from django.conf import settings
 from django.db import migrations, models
 
@@ -32,6 +33,7 @@ class Migration(migrations.Migration):
                 ('slug', models.SlugField(unique=True)),
                 ('name', models.CharField(max_length=200)),
                 ('audit_length', models.PositiveIntegerField(default=0)),
+                ('encrypted_key', models.TextField(default=evalhub.teams.cipher.sealed_key, editable=False)),
             ],
         ),
         migrations.CreateModel(

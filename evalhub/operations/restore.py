@@ -1,0 +1,86 @@
+"""Builds the tables as they were at a backup's migrations, fills them, and migrates on from there."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.management import call_command
+from django.db import DatabaseError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+
+from evalhub.errors import Refusal
+from evalhub.operations.archive import Backup
+from evalhub.operations.backup import LEFT_OUT
+from evalhub.operations.outages import outage_of
+from evalhub.operations.rotation import Resealed, reseal_all
+from evalhub.operations.tables import Model, insert, is_text, models_at, set_last_id, stored_fields
+
+FILLED_BY_MIGRATING = {"django_migrations", "django_content_type", "auth_permission"}
+
+
+def restore_backup(backup: Backup) -> Resealed:
+    """One transaction, from the first table made to the last secret: it all happens, or nothing does."""
+    tables = models_at(backup.manifest.migrations, "The backup")
+    columns = {name: set(stored_fields(model)) for name, model in tables.items()}
+    if columns != {name: set(table.columns) for name, table in backup.manifest.tables.items()}:
+        raise Refusal(
+            "The backup's tables are not those of its migrations: another build of EvalHub made it."
+        )
+    # SQLite changes tables only with its foreign keys off, and turns them off only outside a transaction.
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        _clear_the_ground()
+        executor = MigrationExecutor(connection)
+        nodes = [(app, name) for app, name in backup.manifest.migrations]
+        steps = [step for step, _ in executor.migration_plan(executor.loader.graph.leaf_nodes())]
+        executor.migrate(None, plan=[(step, False) for step in steps if (step.app_label, step.name) in nodes])
+        for name, model in tables.items():
+            _fill(name, model, backup)
+        connection.check_constraints()
+        if connection.vendor == "postgresql":  # It alters no table that has checks pending.
+            connection.cursor().execute("SET CONSTRAINTS ALL IMMEDIATE")
+        call_command("migrate", verbosity=0, interactive=False)
+        resealed = reseal_all(backup.manifest.keys)
+    if connection.vendor == "postgresql":  # Else its first plans would be those for empty tables.
+        connection.cursor().execute("ANALYZE")
+    return resealed
+
+
+def _clear_the_ground() -> None:
+    """A database that was migrated and never used counts as empty. Its tables may be newer than we need."""
+    present, quote = set(connection.introspection.table_names()), connection.ops.quote_name
+    ours = present & {*connection.introspection.django_table_names(), "django_migrations"}
+    is_postgres = connection.vendor == "postgresql"
+    with connection.cursor() as cursor:
+        for name in sorted(present - FILLED_BY_MIGRATING - LEFT_OUT):
+            if is_postgres:  # So that no row arrives between the look and the drop.
+                cursor.execute(f"LOCK TABLE {quote(name)} IN SHARE MODE")
+            cursor.execute(f"SELECT 1 FROM {quote(name)} LIMIT 1")
+            if name not in ours or cursor.fetchone():
+                raise Refusal(
+                    f"The target is not empty: it has data in {name}. Restore into a new database "
+                    "(DATABASE_URL) or data folder (EVALHUB_DATA_DIR), before `evalhub serve` first runs there."
+                )
+        for name in ours:
+            cursor.execute(f"DROP TABLE {quote(name)}{' CASCADE' if is_postgres else ''}")
+
+
+def _fill(name: str, model: Model, backup: Backup) -> None:
+    table, fields = backup.manifest.tables[name], stored_fields(model)
+    typed = [(at, fields[column]) for at, column in enumerate(table.columns) if not is_text(fields[column])]
+    database = transaction.get_connection()
+
+    def rows() -> Iterator[list[Any]]:
+        for row in backup.rows(name):
+            for at, field in typed:
+                if row[at] is not None:
+                    row[at] = field.get_db_prep_save(field.to_python(row[at]), database)
+            yield row
+
+    try:
+        connection.cursor().execute(f"DELETE FROM {connection.ops.quote_name(name)}")  # A migration's rows.
+        insert(name, table.columns, rows())
+    except DatabaseError as error:
+        if outage_of(error):
+            raise
+        raise Refusal(f"The database does not take the backup's table {name}: {error}") from None
+    if table.last_id:
+        set_last_id(model, table.last_id)
