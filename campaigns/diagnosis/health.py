@@ -223,6 +223,8 @@ def _scan(campaign: Campaign) -> dict[str, Any]:
     firsts: dict[str, tuple[str, str]] = {}
     found: dict[str, list[Flag]] = {"duplicates": [], "leaks": []}
     for key, task in campaign.tasks.order_by("id").values_list("key", "content").iterator(1000):
+        if task.get("from_conversation", {}).get("is_erased"):
+            continue
         asked = _plain({name: value for name, value in task.items() if name not in _NOT_ASKED and value})
         wanted = digest(_plain([task.get(name) for name in ("expected", "expected_state", "checks")]))
         first, first_wanted = firsts.setdefault(digest(asked), (key, wanted)) if asked else (key, wanted)

@@ -51,6 +51,7 @@ class Provenance(Schema):
 
     id: int = Field(ge=1, le=10**18)
     mark: Name  # Tells it from a conversation that has the same id in another installation.
+    user: Name | None = None  # Of its end user's digest. It outlives the conversation, for a later erasure.
     is_replay: bool = False  # It is no draft: the judges grade it with no expected result.
     is_erased: bool = False
 

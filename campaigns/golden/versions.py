@@ -68,15 +68,29 @@ def lock_newest(golden_set: GoldenSet) -> GoldenVersion:
     return GoldenSet.objects.select_for_update().get(pk=golden_set.pk).newest()
 
 
-@transaction.atomic
 def add_task(member: Membership, golden_set: GoldenSet, task: Task) -> GoldenVersion:
+    return add_tasks(member, golden_set, [task], f"Added {task.id}")
+
+
+@transaction.atomic
+def add_tasks(member: Membership, golden_set: GoldenSet, tasks: list[Task], note: str) -> GoldenVersion:
     newest = lock_newest(golden_set)
-    if newest.task_count >= MAX_TASKS:
-        raise Refusal(f"The set has {MAX_TASKS:,} tasks, which is the limit.")
-    _check_fits(task, newest)
-    settle_files(member.team, [task])
+    if newest.task_count + len(tasks) > MAX_TASKS:
+        raise Refusal(f"The set has {newest.task_count:,} tasks, and the limit is {MAX_TASKS:,}.")
+    for task in tasks:
+        _check_fits(task, newest)
+    settle_files(member.team, tasks)
     position = newest.tasks().latest("position").position + 1
-    return _add_version(member, golden_set, [], [(position, task)], f"Added {task.id}")
+    return _add_version(member, golden_set, [], list(enumerate(tasks, position)), note)
+
+
+@transaction.atomic
+def drop_tasks(member: Membership, golden_set: GoldenSet, row_ids: Collection[int], note: str) -> None:
+    """Those of the rows that the newest version holds, unless it would be left empty."""
+    newest = lock_newest(golden_set)
+    rows = list(newest.tasks().filter(pk__in=row_ids))
+    if len(rows) < newest.task_count:
+        _add_version(member, golden_set, rows, [], note)
 
 
 @transaction.atomic

@@ -4,12 +4,16 @@ from django.db import models
 from django.urls import reverse
 
 from campaigns.engine.models import Transcript
-from campaigns.golden.task import MAX_TURNS, Task, Turn
+from campaigns.golden.task import MAX_TURNS, Provenance, Task, Turn
 from campaigns.harness.results import Outcome, TrialResult
 from evalhub.db import JSONText
 from evalhub.teams.models import Team, TeamOwned
 from evalhub.teams.scoping import TeamManager
+from evalhub.text import digest
 from evalhub.transcripts.messages import Message
+
+
+MARK_LENGTH = 24
 
 
 class Thumbs(models.TextChoices):
@@ -78,10 +82,16 @@ class Conversation(TeamOwned):
             steps=self.steps,
         )
 
+    @property
+    def provenance(self) -> Provenance:
+        mark = digest([self.pk, self.created_at.timestamp()])[:MARK_LENGTH]
+        return Provenance(id=self.pk, mark=mark, user=self.end_user[:MARK_LENGTH] or None, is_replay=True)
+
     def as_task(self) -> Task:
         """What the user said: the first message as the input, and the later ones as turns."""
         said = [m.content for m in self.messages if m.role == "user" and m.content.strip()] or [""]
-        return Task(id=self.key, input=said[0], turns=[Turn(input=text) for text in said[1 : MAX_TURNS + 1]])
+        turns = [Turn(input=text) for text in said[1 : MAX_TURNS + 1]]
+        return Task(id=self.key, input=said[0], turns=turns, from_conversation=self.provenance)
 
 
 class EarlySignal(TeamOwned):
