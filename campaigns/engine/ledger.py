@@ -1,5 +1,6 @@
 """A worker's dealings with the database, which owns the work. Each is one short transaction."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,8 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import F
+from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from campaigns.engine.lifecycle import Status, lock, set_status
@@ -18,7 +18,7 @@ from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.rows import count_results, keep_records
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.reports.tally import is_unpriced
-from evalhub.db import update_rows
+from evalhub.db import load_rows, select_rows, update_rows
 from evalhub.wording import money
 
 MAX_RERUNS = 3
@@ -34,6 +34,17 @@ _CHANGING = [
     "transcript",
     "result",
 ]
+
+# Plain SQL, as the ORM would take longer to write these than the database does to run them.
+_IN_STATE = "WHERE campaign_id = %s AND state = %s"
+_TAKE = """
+    UPDATE campaigns_trial SET state = 'running', lease = %s, leased_until = %s, attempts = attempts + 1
+    WHERE id IN ({ids})
+    RETURNING id, attempts, number,
+        (SELECT content FROM campaigns_campaigntask task WHERE task.id = task_id),
+        result,
+        (SELECT messages FROM campaigns_transcript transcript WHERE transcript.id = transcript_id)
+"""
 
 
 class Attempt(NamedTuple):
@@ -91,8 +102,8 @@ def exchange(
 
 
 def _accept(campaign: Campaign, lease: str, ended: list[Ended], now: datetime) -> None:
-    rows = Trial.objects.filter(pk__in=[item.attempt.trial_id for item in ended], lease=lease)
-    held = {Attempt(trial.pk, trial.attempts): trial for trial in rows}
+    rows = load_rows(Trial, [item.attempt.trial_id for item in ended])
+    held = {Attempt(trial.pk, trial.attempts): trial for trial in rows if trial.lease == lease}
     # A result counts only while its lease holds: else the trial was given to someone else, or cancelled.
     accepted = [(held[item.attempt], item) for item in ended if item.attempt in held]
     for trial, item in accepted:
@@ -120,7 +131,7 @@ def _settle(campaign: Campaign, now: datetime, pause_for: str = "") -> None:
     elif pause_for and campaign.status == Status.RUNNING:
         set_status(campaign, Status.PAUSED, now, pause_for)
     else:
-        campaign.save(update_fields=["trials_done", "spent", "held_until"])
+        update_rows(Campaign, [campaign], ["trials_done", "spent", "held_until"])
 
 
 def _over_the_cap(campaign: Campaign, results: list[TrialResult]) -> str:
@@ -138,27 +149,27 @@ def _over_the_cap(campaign: Campaign, results: list[TrialResult]) -> str:
 
 
 def _lease(campaign: Campaign, lease: str, until: datetime, room: int) -> list[Job]:
-    trials = Trial.objects.filter(campaign=campaign)
-    room = min(room, _allowed_in_flight(campaign) - trials.filter(state=Trial.State.RUNNING).count())
+    ((running,),) = select_rows(f"SELECT count(*) FROM campaigns_trial {_IN_STATE}", campaign.pk, "running")
+    room = min(room, _allowed_in_flight(campaign) - running)
     if room <= 0:
         return []
-    waiting = trials.filter(state=Trial.State.WAITING).order_by("id")
     if campaign.has_locks:
-        waiting = waiting.filter(pk__in=take_locks(waiting, room, until))
-    rows = list(
-        waiting.values_list("id", "attempts", "task__content", "result", "transcript__messages", "number")[
-            :room
-        ]
-    )
-    Trial.objects.filter(pk__in=[row[0] for row in rows]).update(
-        state=Trial.State.RUNNING, lease=lease, leased_until=until, attempts=F("attempts") + 1
-    )
+        ids = take_locks(campaign.trials.filter(state=Trial.State.WAITING).order_by("id"), room, until)
+    else:
+        first = f"SELECT id FROM campaigns_trial {_IN_STATE} ORDER BY id LIMIT %s"
+        ids = [id for (id,) in select_rows(first, campaign.pk, "waiting", room)]
+    if not ids:
+        return []
+    moment = connection.ops.adapt_datetimefield_value(until)
+    rows = select_rows(_TAKE.format(ids=", ".join(["%s"] * len(ids))), lease, moment, *ids)
     return [
-        Job(
-            Attempt(id, attempts + 1), task, result and TrialResult(**result, messages=messages or []), number
-        )
-        for id, attempts, task, result, messages, number in rows
+        Job(Attempt(id, attempt), json.loads(task), _record(result, messages), number)
+        for id, attempt, number, task, result, messages in sorted(rows)
     ]
+
+
+def _record(result: str | None, messages: str | None) -> TrialResult | None:
+    return TrialResult(**json.loads(result), messages=json.loads(messages or "[]")) if result else None
 
 
 def _allowed_in_flight(campaign: Campaign) -> int:

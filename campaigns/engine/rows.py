@@ -7,7 +7,7 @@ from campaigns.engine.models import Campaign, CampaignTask, Transcript, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.results import TrialResult
 from campaigns.reports.tally import add, scored, tally_of
-from evalhub.db import update_rows
+from evalhub.db import load_rows, update_rows
 
 
 def task_row(campaign: Campaign, task: Task) -> CampaignTask:
@@ -43,7 +43,8 @@ def keep_records(campaign: Campaign, records: list[tuple[Trial, TrialResult]]) -
 def count_results(campaign: Campaign, results: Iterable[tuple[Trial, TrialResult]]) -> None:
     """Mark the trials done, and add them to their tasks' rows. The caller saves trials and campaign."""
     results = list(results)
-    tasks = CampaignTask.objects.only("tally").in_bulk({trial.task_id for trial, _ in results})
+    ids = {trial.task_id for trial, _ in results}
+    tasks = {task.pk: task for task in load_rows(CampaignTask, ids, ["tally"])}
     for trial, result in results:
         trial.state, trial.outcome = Trial.State.DONE, result.outcome.value
         trial.seconds, trial.steps = result.seconds, result.steps

@@ -21,6 +21,7 @@ from campaigns.golden.models import GoldenVersion
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version, save_version
 from campaigns.spec import MAX_TRIALS, CampaignSpec, GoldenSetSpec
+from evalhub.db import copy_rows
 from evalhub.errors import Refusal
 from evalhub.outbound.model import Model
 from evalhub.teams import audit
@@ -121,13 +122,16 @@ def _write(member: Membership, spec: CampaignSpec, tasks: list[Task], **fields: 
     rows = CampaignTask.objects.bulk_create([task_row(campaign, task) for task in tasks], batch_size=1000)
     if spec.relay:
         Relay.objects.create(campaign=campaign)
-    locks = {task.id: lock_key(member.team_id, task) for task in tasks}
     # Every task once before any twice, so that an early report is fair.
-    for number in range(1, spec.trials + 1):
-        trials = [
-            Trial(campaign_id=campaign.pk, task_id=row.pk, number=number, lock=locks[row.key]) for row in rows
-        ]
-        Trial.objects.bulk_create(trials, batch_size=2000)
+    trials = [
+        Trial(campaign_id=campaign.pk, task_id=row.pk, number=1, lock=lock_key(member.team_id, task))
+        for row, task in zip(rows, tasks, strict=True)
+    ]
+    Trial.objects.bulk_create(trials, batch_size=2000)
+    last_id = max((trial.pk for trial in trials), default=0)
+    first_round = campaign.trials.filter(state=Trial.State.WAITING, id__lte=last_id).order_by("id")
+    for number in range(2, spec.trials + 1):
+        copy_rows(first_round, number=number)
     return campaign
 
 

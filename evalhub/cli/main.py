@@ -1,5 +1,6 @@
 """The `evalhub` command. Django is imported only by the commands that need it."""
 
+import gc
 import sys
 from typing import Any
 
@@ -32,3 +33,4 @@ class Commands(click.Group):
 )
 def main() -> None:
     """EvalHub tells a team whether an AI agent does its job every time."""
+    gc.set_threshold(20_000)  # Python's 700 spends a sixth of the start on looking for garbage.
