@@ -1,4 +1,5 @@
 import math
+import os
 import re
 from ipaddress import ip_network
 from pathlib import Path
@@ -114,6 +115,29 @@ CONTENT_SECURITY_POLICY = {
         "object-src": ["'none'"],
     }
 }
+
+# Signing in
+
+OIDC_ISSUER = env.str("EVALHUB_OIDC_ISSUER", "").removesuffix("/.well-known/openid-configuration").rstrip("/")
+OIDC_CLIENT_ID = env.str("EVALHUB_OIDC_CLIENT_ID", "")
+OIDC_CLIENT_SECRET = os.environ.get("EVALHUB_OIDC_CLIENT_SECRET", "")  # `env` reads a leading $ as a name.
+OIDC_NAME = env.str("EVALHUB_OIDC_NAME", "") or "single sign-on"
+OIDC_ONLY = env.bool("EVALHUB_OIDC_ONLY", False)
+_oidc = (OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET)
+if (any(_oidc) or OIDC_ONLY) and not all(_oidc):
+    raise ImproperlyConfigured("Single sign-on needs EVALHUB_OIDC_ISSUER, _CLIENT_ID and _CLIENT_SECRET.")
+if OIDC_ISSUER and not re.match(
+    r"https://[^/]|http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/|$)", OIDC_ISSUER
+):
+    raise ImproperlyConfigured("EVALHUB_OIDC_ISSUER must look like https://login.example.com.")
+
+# EvalHub speaks no TLS itself, so an https address means that a proxy stands in front of it.
+_proxies = env.str("EVALHUB_PROXIES", "") or ("1" if PUBLIC_URL.startswith("https:") else "0")
+if not re.fullmatch(r"[0-9]", _proxies):
+    raise ImproperlyConfigured(
+        "EVALHUB_PROXIES must be the number of proxies in front of EvalHub, such as 1."
+    )
+PROXIES = int(_proxies)
 
 # E-mail
 

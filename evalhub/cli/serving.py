@@ -124,6 +124,7 @@ def _web_server(listener: socket.socket) -> Iterator[threading.Thread]:
         connection_limit=1000,
         asyncore_use_poll=True,
         url_scheme=settings.PUBLIC_URL.partition(":")[0],
+        clear_untrusted_proxy_headers=False,  # settings.PROXIES says how much of them to believe.
         ident="EvalHub",
     )
     thread = threading.Thread(target=server.run, name="web", daemon=True)

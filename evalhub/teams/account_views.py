@@ -1,74 +1,110 @@
-"""Getting in and out, and a person's own name and password."""
+"""A person's own name, password and second factor."""
 
+from urllib.parse import urlsplit
+
+import pyotp
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login, update_session_auth_hash
-from django.contrib.auth.tokens import default_token_generator
-from django.contrib.auth.views import LoginView, LogoutView
-from django.http import HttpRequest, HttpResponse
+from django.contrib.auth import update_session_auth_hash
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
 
 from evalhub.teams.access import TeamRequest, requires
-from evalhub.teams.forms import ChangePasswordForm, NameForm, PasswordForm, SignInForm, SignUpForm
-from evalhub.teams.invitations import accept_invitation, find_invitation, sign_up
-from evalhub.teams.members import ROLE_HELP
+from evalhub.teams.cipher import seal, unseal
+from evalhub.teams.forms import ChangePasswordForm, NameForm
 from evalhub.teams.models import Ability, User
-
-sign_in = LoginView.as_view(template_name="teams/sign_in.html", authentication_form=SignInForm)
-sign_out = LogoutView.as_view(next_page=settings.LOGIN_URL)
-
-
-@never_cache
-def join(request: HttpRequest, token: str) -> HttpResponse:
-    invitation = find_invitation(token)
-    if not invitation:
-        return render(request, "teams/dead_link.html", status=404)
-    user = request.user if isinstance(request.user, User) else None
-    form = None
-    if user:
-        if request.method == "POST":
-            return redirect(accept_invitation(invitation, user).team)
-    elif not User.objects.filter(email=invitation.email).exists():
-        form = SignUpForm(request.POST or None, initial={"email": invitation.email})
-        form.fields["email"].disabled = bool(invitation.email)
-        if form.is_valid():
-            with form.showing_refusals():
-                member = sign_up(invitation, **form.cleaned_data)
-                login(request, member.user)
-                return redirect(member.team)
-    roles = {role.label: line for role, line in ROLE_HELP.items() if role in invitation.roles}
-    return render(request, "teams/join.html", {"invitation": invitation, "roles": roles, "form": form})
-
-
-@never_cache
-def set_password(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
-    user = User.objects.filter(pk=user_id).first()
-    if not user or not default_token_generator.check_token(user, token):
-        return render(request, "teams/dead_link.html", status=404)
-    form = PasswordForm(request.POST or None)
-    if form.is_valid():
-        user.set_password(form.cleaned_data["password"])
-        user.save(update_fields=["password"])
-        login(request, user)
-        return redirect(settings.LOGIN_REDIRECT_URL)
-    return render(request, "teams/set_password.html", {"form": form, "email": user.email})
+from evalhub.teams.signin import passwords, sso, two_factor
+from evalhub.teams.signin.forms import ConfirmForm, TurnOnForm
+from evalhub.teams.signin.views import ways_in
 
 
 @requires(Ability.BELONG)
+@sensitive_post_parameters()
 def account(request: TeamRequest) -> HttpResponse:
     user = request.user
     naming = NameForm(request.POST if "name" in request.POST else None, initial={"name": user.name})
-    changing = ChangePasswordForm(user, request.POST if "password" in request.POST else None)
+    changing = ChangePasswordForm(request.POST if "password" in request.POST else None)
     if naming.is_valid():
         user.name = naming.cleaned_data["name"]
         user.save(update_fields=["name"])
         messages.success(request, "Your name is saved.")
-    elif changing.is_valid():
-        user.set_password(changing.cleaned_data["password"])
-        user.save(update_fields=["password"])
-        update_session_auth_hash(request, user)
-        messages.success(request, "Your password is changed, and your other browsers are signed out.")
-    else:
-        return render(request, "teams/account.html", {"naming": naming, "changing": changing})
-    return redirect("account")
+        return redirect("account")
+    if changing.is_valid():
+        with changing.showing_refusals():
+            passwords.confirm_password(user, changing.cleaned_data["current"])
+            passwords.change_password(user, changing.cleaned_data["password"])
+            update_session_auth_hash(request, user)
+            messages.success(request, "Your password is changed, and your other browsers are signed out.")
+            return redirect("account")
+    context = {
+        "naming": naming,
+        "changing": changing,
+        "has_second_factor": two_factor.has_second_factor(user),
+        "codes_left": two_factor.recovery_codes_left(user),
+    }
+    return render(request, "teams/account.html", context | ways_in())
+
+
+def _confirm(user: User, form: ConfirmForm) -> None:
+    """An open browser is not enough to change how its owner gets in."""
+    if "password" in form.fields:
+        passwords.confirm_password(user, form.cleaned_data["password"])
+    two_factor.spend_code(user, form.cleaned_data.get("code", ""))
+
+
+@requires(Ability.BELONG)
+@never_cache
+@sensitive_post_parameters()
+def two_factor_page(request: TeamRequest) -> HttpResponse:
+    if not two_factor.has_second_factor(request.user):
+        return _turn_on(request)
+    form = ConfirmForm(request.user, request.POST or None)
+    if form.is_valid():
+        with form.showing_refusals():
+            _confirm(request.user, form)
+            if request.POST.get("action") != "off":
+                return _show_codes(request, two_factor.renew_recovery_codes(request.user))
+            two_factor.turn_off(request.user)
+            messages.success(request, "Two-factor sign-in is off.")
+            return redirect("account")
+    context = {"form": form, "codes_left": two_factor.recovery_codes_left(request.user)}
+    return render(request, "teams/signin/two_factor.html", context)
+
+
+def _turn_on(request: TeamRequest) -> HttpResponse:
+    import segno  # Slow to load, and for this page alone.
+
+    seed = unseal(request.session.get("seed", "")) or pyotp.random_base32()
+    form = TurnOnForm(request.user, request.POST or None)
+    if form.is_valid():
+        with form.showing_refusals():
+            _confirm(request.user, form)
+            codes = two_factor.turn_on(request.user, seed, form.cleaned_data["first_code"])
+            del request.session["seed"]
+            return _show_codes(request, codes)
+    request.session["seed"] = seal(seed)
+    site = f"EvalHub {urlsplit(settings.PUBLIC_URL).hostname}".replace(":", "-")
+    uri = pyotp.TOTP(seed).provisioning_uri(request.user.email, issuer_name=site)
+    picture = segno.make_qr(uri).svg_inline(omitsize=True, light="#fff", svgclass="qr", title="QR code")
+    key = " ".join(seed[start : start + 4] for start in range(0, len(seed), 4))
+    return render(request, "teams/signin/turn_on.html", {"form": form, "picture": picture, "key": key})
+
+
+def _show_codes(request: TeamRequest, codes: list[str]) -> HttpResponse:
+    return render(request, "teams/signin/recovery_codes.html", {"codes": "\n".join(codes)})
+
+
+@requires(Ability.BELONG)
+@never_cache
+@sensitive_post_parameters()
+def connect(request: TeamRequest) -> HttpResponse:
+    if not settings.OIDC_ISSUER or request.user.uses_sso:
+        return redirect("account")
+    form = ConfirmForm(request.user, request.POST or None)
+    if form.is_valid():
+        with form.showing_refusals():
+            _confirm(request.user, form)
+            return sso.leave_for_provider(request, "connect", fresh=True)
+    return render(request, "teams/signin/connect.html", {"form": form, **ways_in()})

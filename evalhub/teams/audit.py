@@ -4,9 +4,10 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
+from django_scopes import scope
 
 from evalhub.teams.bundle import chain_hash
-from evalhub.teams.models import AuditEntry, Membership, Team
+from evalhub.teams.models import AuditEntry, Membership, Team, User
 from evalhub.text import digest, searchable, storable_json
 
 
@@ -40,6 +41,13 @@ def record(actor: Membership | Team, action: str, summary: str, **details: Any) 
         hash=entry_hash(last.hash if last else "", number, content),
         search_text=_search_text(content),
     )
+
+
+def record_for(user: User, action: str, summary: str, *, by_them: bool = True, **details: Any) -> None:
+    """An account belongs to no one team, so what happens to it goes into the trail of each of its teams."""
+    for member in sorted(user.all_memberships(), key=lambda member: member.team_id):  # One order of locks.
+        with scope(team=member.team):
+            record(member if by_them else member.team, action, summary, **details)
 
 
 def verify_chain(team: Team) -> str | None:

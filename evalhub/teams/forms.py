@@ -1,21 +1,11 @@
-from typing import Any
-
 from django import forms
-from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.password_validation import validate_password
 from django.utils.html import format_html
 
 from evalhub.forms import Form
 from evalhub.teams.members import ROLE_HELP
-from evalhub.teams.models import Role, User
+from evalhub.teams.models import Role
 from evalhub.teams.services import SERVICE_ROLES
-
-
-class SignInForm(Form, AuthenticationForm):
-    username = forms.CharField(
-        label="E-mail", widget=forms.EmailInput({"autofocus": True, "autocomplete": "username"})
-    )
-    error_messages = {"invalid_login": "That e-mail and password don't match an account."}
 
 
 class NameForm(Form):
@@ -41,14 +31,6 @@ class ChangePasswordForm(PasswordForm):
         widget=forms.PasswordInput({"autocomplete": "current-password"}),
     )
     field_order = ["current"]
-
-    def __init__(self, user: User, *args: Any) -> None:
-        super().__init__(*args)
-        self.user = user
-
-    def clean_current(self) -> None:
-        if not self.user.check_password(self.cleaned_data["current"]):
-            raise forms.ValidationError("This is not your current password.")
 
 
 class SignUpForm(NameForm, PasswordForm):

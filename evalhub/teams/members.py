@@ -3,9 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from django.conf import settings
 from django.contrib.auth.hashers import make_password
-from django.contrib.auth.tokens import default_token_generator
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
@@ -86,11 +84,6 @@ def add_user(email: str, slug: str, roles: Collection[str]) -> Membership:
     """For whoever runs the server. Makes the user, without a password, and the team if they are new."""
     user, _ = User.objects.get_or_create(email=clean_email(email), defaults={"password": make_password(None)})
     return grant_roles(_open_team(slug)[0], user, roles)
-
-
-def password_link(user: User) -> str:
-    """Sets the user's password, once. Only the server's operator gets one, never a team's admin."""
-    return f"{settings.PUBLIC_URL}/set-password/{user.pk}/{default_token_generator.make_token(user)}/"
 
 
 @transaction.atomic

@@ -23,9 +23,19 @@ class UserManager(BaseUserManager["User"]):
 class User(AbstractBaseUser):
     email = models.EmailField(unique=True)  # Always in lower case.
     name = models.CharField(max_length=200, blank=True)
+    # Who they are at the provider of single sign-on.
+    sso_issuer = models.TextField(blank=True)
+    sso_subject = models.TextField(blank=True)
 
     objects: ClassVar[UserManager] = UserManager()
     USERNAME_FIELD = "email"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["sso_issuer", "sso_subject"], condition=~models.Q(sso_subject=""), name="one_identity"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name or self.email
@@ -38,9 +48,32 @@ class User(AbstractBaseUser):
     def is_service(self) -> bool:
         return not self.is_person and self.email != COMMAND_LINE
 
+    @property
+    def uses_sso(self) -> bool:
+        return bool(self.sso_subject) and self.sso_issuer == settings.OIDC_ISSUER
+
     @scopes_disabled()
     def all_memberships(self) -> list["Membership"]:
         return list(Membership.objects.filter(user=self).select_related("team", "user").order_by("id"))
+
+
+class SecondFactor(models.Model):
+    user = models.OneToOneField(User, on_delete=models.CASCADE, related_name="second_factor")
+    encrypted = models.TextField()  # The seed that their authenticator app has too.
+    last_step = models.BigIntegerField()  # Of the newest code used. It, and every older one, is spent.
+
+
+class RecoveryCode(models.Model):
+    factor = models.ForeignKey(SecondFactor, on_delete=models.CASCADE, related_name="+")
+    hashed = models.CharField(max_length=64)
+
+
+class Attempts(models.Model):
+    """How often someone has tried something. See `signin.attempts`."""
+
+    key = models.CharField(max_length=64, unique=True)
+    count = models.PositiveIntegerField()
+    until = models.DateTimeField(db_index=True)
 
 
 class Team(models.Model):

@@ -1,12 +1,19 @@
 from django.urls import path
 
 from evalhub.teams import account_views, api, notice_views, views
+from evalhub.teams.signin import views as signin
 
 urlpatterns = [
-    path("sign-in/", account_views.sign_in, name="sign-in"),
-    path("sign-out/", account_views.sign_out, name="sign-out"),
-    path("join/<token>/", account_views.join),
-    path("set-password/<int:user_id>/<token>/", account_views.set_password),
+    path("sign-in/", signin.sign_in, name="sign-in"),
+    path("sign-in/code/", signin.second_step, name="sign-in-code"),
+    path("sign-out/", signin.sign_out, name="sign-out"),
+    path("sso/", signin.sso_start, name="sso-start"),
+    path("sso/callback/", signin.sso_callback),
+    path("join/<token>/", signin.join),
+    path("lost-password/", signin.lost_password, name="lost-password"),
+    path("set-password/<int:user_id>/<token>/", signin.set_password),
+    path("account/two-factor/", account_views.two_factor_page, name="two-factor"),
+    path("account/sso/", account_views.connect, name="sso-connect"),
     path("account/", account_views.account, name="account"),
     path("teams/new/", views.team_new, name="team-new"),
     path("members/", views.members, name="members"),

@@ -23,7 +23,7 @@ from evalhub.text import searchable, storable
 @requires(Ability.VIEW)
 def members(request: TeamRequest) -> HttpResponse:
     context = {
-        "members": Membership.objects.select_related("user").order_by("id"),
+        "members": Membership.objects.select_related("user__second_factor").order_by("id"),
         "invitations": Invitation.objects.exclude(email="").select_related("invited_by__user").order_by("id"),
         "roles": {role.label: line for role, line in ROLE_HELP.items()},
         "now": timezone.now(),

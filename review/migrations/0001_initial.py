@@ -118,6 +118,7 @@ class Migration(migrations.Migration):
                 ('name', models.CharField(max_length=500)),
                 ('meaning', models.CharField(choices=[('approve', 'I approve this version for production'), ('exception', 'I approve this version with an exception, though the rules are not met'), ('reject', 'I reject this version'), ('revoke', "I revoke this version's sign-off")], max_length=10)),
                 ('comment', models.TextField(blank=True)),
+                ('confirmed_by', evalhub.db.JSONText()),
                 ('evidence', evalhub.db.JSONText()),
                 ('digest', models.CharField(max_length=64)),
                 ('basis', models.CharField(max_length=64)),

@@ -157,7 +157,7 @@ class Signatures(TeamAPI):
     def post(self, request: Request, release_id: int) -> Response:
         """Always refused: a signature is a person's, and is given on the release's page."""
         url = ReleaseState.of(get_object_or_404(Release, pk=release_id)).url
-        raise PermissionDenied(f"An API token cannot sign. An approver signs, with their password, at {url}")
+        raise PermissionDenied(f"An API token cannot sign. An approver signs in person, at {url}")
 
 
 class Bundle(TeamAPI):

@@ -10,6 +10,7 @@ from campaigns.golden.models import GoldenSet, GoldenVersion
 from campaigns.harness.checks import CHECKS
 from evalhub.errors import Refusal
 from evalhub.forms import Form, LongText, Rows, SchemaForm
+from evalhub.teams.signin.forms import ConfirmForm
 from evalhub.text import counted
 from review.releases.models import Signature
 from review.releases.schema import MAX_COMMENT, PolicySettings, PolicySpec
@@ -30,17 +31,11 @@ class RequestForm(Form):
         self.fields["agent"].queryset = self.versions  # type: ignore[attr-defined]
 
 
-class SignForm(Form):
+class SignForm(ConfirmForm):
     decision = forms.ChoiceField(choices=Signature.Meaning)
     seen = forms.CharField()
     comment = LongText(required=False, max_length=MAX_COMMENT)
     accepts_policy = forms.BooleanField(required=False)
-    password = forms.CharField(
-        label="Your password",
-        help_text="Asked for at every signature.",
-        strip=False,
-        widget=forms.PasswordInput({"autocomplete": "current-password"}),
-    )
 
 
 class Sources(Form):

@@ -83,6 +83,7 @@ class Signature(TeamOwned):
     name = models.CharField(max_length=500)  # As it was that day.
     meaning = models.CharField(max_length=10, choices=Meaning)
     comment = models.TextField(blank=True)
+    confirmed_by = JSONText()  # How the signer showed who they are. See evalhub.teams.signin.confirming.
     evidence = JSONText()  # See review.releases.dossier.
     digest = models.CharField(max_length=64)
     basis = models.CharField(max_length=64)  # Approvals add up only on the same basis.

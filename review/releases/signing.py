@@ -16,6 +16,7 @@ from evalhub.teams.access import demand
 from evalhub.teams.members import lock_team
 from evalhub.teams.models import Ability, AuditEntry, Membership, Topic
 from evalhub.teams.notices import notify
+from evalhub.teams.signin.confirming import Confirmation
 from evalhub.text import digest, dump_json, storable
 from review.releases.cautions import is_unconfirmed
 from review.releases.dossier import Dossier, basis_of, dossier_of
@@ -113,15 +114,15 @@ def sign_release(
     release_id: int,
     decision: str,
     *,
-    password: str,
+    confirmation: Confirmation,
     seen: str,
     comment: str = "",
     accepts_policy: bool = False,
 ) -> Signature:
     """`decision` is a Meaning. `seen` is the digest of the evidence on the signer's screen."""
     demand(approver, Ability.APPROVE)
-    if not approver.user.is_person or not approver.user.check_password(password):
-        raise Refusal("That is not your password, so nothing was signed.")
+    if confirmation.user_id != approver.user_id:
+        raise Refusal("Someone else confirmed this, so nothing was signed.")
     meaning = Meaning(decision)
     comment = storable(comment).strip()
     with transaction.atomic():
@@ -142,7 +143,7 @@ def sign_release(
             _check_approval(approver, release, dossier, meaning == Meaning.EXCEPTION, accepts_policy)
         if meaning != Meaning.APPROVE and not comment:
             raise Refusal("Write down your reason. It stays on the release.")
-        return _sign(approver, release, meaning, comment, dossier)
+        return _sign(approver, release, meaning, comment, dossier, confirmation)
 
 
 def _check_approval(
@@ -164,7 +165,12 @@ def _check_approval(
 
 
 def _sign(
-    approver: Membership, release: Release, meaning: Signature.Meaning, comment: str, dossier: Dossier
+    approver: Membership,
+    release: Release,
+    meaning: Signature.Meaning,
+    comment: str,
+    dossier: Dossier,
+    confirmation: Confirmation,
 ) -> Signature:
     user, is_approval = approver.user, meaning in Signature.APPROVALS
     signers = {user.pk, *(signature.signer_id for signature in approvals(release, dossier))}
@@ -181,6 +187,7 @@ def _sign(
         name=f"{user.name} ({user.email})" if user.name else user.email,
         meaning=meaning.value,
         comment=comment,
+        confirmed_by=confirmation.facts,
         evidence=dossier,
         digest=digest(dossier),
         basis=basis_of(dossier),
@@ -203,7 +210,7 @@ def _sign(
 
 def facts_of(signature: Signature) -> dict[str, Any]:
     """What the audit trail repeats of it."""
-    own = ("name", "meaning", "comment", "digest", "basis", "trials_digest")
+    own = ("name", "meaning", "comment", "digest", "basis", "trials_digest", "confirmed_by")
     release = signature.release
     named = {"release": release.pk, "agent": release.agent_name, "version": release.agent_version}
     return named | {name: getattr(signature, name) for name in own}

@@ -1,8 +1,12 @@
+from typing import Any
+
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import OuterRef, Subquery
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
@@ -12,6 +16,12 @@ from campaigns.engine.models import Campaign
 from evalhub.errors import Refusal
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
+from evalhub.teams.signin.confirming import (
+    Confirmation,
+    ask_for_fresh_login,
+    confirm_by_password,
+    take_fresh_login,
+)
 from evalhub.text import digest
 from review.releases.api import bundle_response
 from review.releases.cautions import is_unconfirmed
@@ -95,6 +105,7 @@ def _show_release(request: TeamRequest, release: Release, form: SignForm) -> Htt
         "dossier": dossier,
         "digest": digest(dossier),
         "form": form,
+        "provider": settings.OIDC_NAME,
         "signatures": release.signatures.defer("evidence").order_by("id"),
         "later_gate": changed_gate(release),
         "later_campaigns": [campaign_line(one, policy) for one in campaigns if one.pk not in listed],
@@ -114,23 +125,44 @@ def _show_release(request: TeamRequest, release: Release, form: SignForm) -> Htt
 @requires(Ability.VIEW)
 @never_cache
 def release_page(request: TeamRequest, release_id: int) -> HttpResponse:
-    return _show_release(request, get_object_or_404(Release, pk=release_id), SignForm())
+    return _show_release(request, get_object_or_404(Release, pk=release_id), SignForm(request.user))
 
 
 @requires(Ability.APPROVE)
-@sensitive_post_parameters("password")
+@sensitive_post_parameters("password", "code")
 @never_cache
 def sign(request: TeamRequest, release_id: int) -> HttpResponse:
-    release, form = get_object_or_404(Release, pk=release_id), SignForm(request.POST)
+    """A GET is the way back from a fresh login at the provider. It signs what was posted before it."""
+    release, here = get_object_or_404(Release, pk=release_id), reverse("release-sign", args=[release_id])
+    form = SignForm(request.user, request.POST)
     if request.method != "POST":
-        return redirect(release)
-    if form.is_valid():
-        with form.showing_refusals():
-            sign_release(request.member, release.pk, **form.cleaned_data)
-            messages.success(request, "Your signature is recorded.")
+        if not (returned := take_fresh_login(request, here)):
             return redirect(release)
+        typed, outcome = returned
+        form = SignForm(request.user, initial=typed)
+        try:
+            if isinstance(outcome, Refusal):
+                raise outcome
+            return _signed(request, release, outcome, typed)
+        except Refusal as refusal:
+            messages.error(request, str(refusal))
+    elif form.is_valid():
+        typed = dict(form.cleaned_data)
+        password, code = typed.pop("password", ""), typed.pop("code", "")
+        with form.showing_refusals():
+            if request.user.uses_sso:
+                return ask_for_fresh_login(request, code, typed, here)
+            return _signed(request, release, confirm_by_password(request.user, password, code), typed)
     release.refresh_from_db()
     return _show_release(request, release, form)
+
+
+def _signed(
+    request: TeamRequest, release: Release, confirmation: Confirmation, typed: dict[str, Any]
+) -> HttpResponse:
+    sign_release(request.member, release.pk, confirmation=confirmation, **typed)
+    messages.success(request, "Your signature is recorded.")
+    return redirect(release)
 
 
 @requires(Ability.EDIT)

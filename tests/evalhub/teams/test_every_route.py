@@ -42,7 +42,11 @@ PUBLIC = {
     "sandbox/<key>/mcp",
     "api/v1/schema/",
     "sign-in/",
+    "sign-in/code/",
     "sign-out/",
+    "sso/",
+    "sso/callback/",
+    "lost-password/",
     "join/<token>/",
     "set-password/<int:user_id>/<token>/",
 }

@@ -157,7 +157,7 @@ def test_a_new_team_never_takes_over_an_existing_one(admin, stranger):
 def test_changing_a_password_needs_the_current_one_and_signs_out_other_browsers(editor):
     here, elsewhere = browser_of(editor), browser_of(editor)
     change = {"password": NEW["password"]}
-    assert "not your current" in here.post("/account/", change | {"current": "wrong"}).text
+    assert "not your password" in here.post("/account/", change | {"current": "wrong"}).text
     here.post("/account/", change | {"current": PASSWORD})
     assert 'value="Ayşe"' in here.post("/account/", {"name": "Ayşe"}, follow=True).text
     assert elsewhere.get("/account/").status_code == 302

@@ -8,6 +8,7 @@ from django.db import connection
 from django_scopes import scope
 
 from evalhub.errors import Conflict
+from evalhub.teams.signin.confirming import confirm_by_password
 from review.releases.models import Release, Signature
 from review.releases.records import faults_of
 from review.releases.schema import ReleaseRequest
@@ -37,7 +38,7 @@ def at_once(team, *acts):
 
 def signing(member, release, decision="approve"):
     typed = {
-        "password": PASSWORD,
+        "confirmation": confirm_by_password(member.user, PASSWORD),
         "seen": release.state()["digest"],
         "comment": "So.",
         "accepts_policy": True,

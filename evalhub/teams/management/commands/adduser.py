@@ -5,8 +5,9 @@ from django.core.management import BaseCommand, CommandError
 from django_scopes import scope
 
 from evalhub.errors import Refusal
-from evalhub.teams.members import add_user, password_link
+from evalhub.teams.members import add_user
 from evalhub.teams.models import Role
+from evalhub.teams.signin.passwords import password_link
 from evalhub.teams.tokens import issue_token
 
 

@@ -1,0 +1,54 @@
+from typing import Any
+
+from django import forms
+
+from evalhub.forms import Form
+from evalhub.teams.models import User
+from evalhub.teams.signin.two_factor import has_second_factor
+
+
+def _password(label: str) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": "current-password"})
+    return forms.CharField(label=label, strip=False, widget=widget)
+
+
+def _code(help_text: str = "From your authenticator app, or a recovery code.") -> forms.CharField:
+    widget = forms.TextInput(
+        {"autocomplete": "one-time-code", "autocapitalize": "off", "spellcheck": "false"}
+    )
+    return forms.CharField(label="Code", help_text=help_text, max_length=40, widget=widget)
+
+
+class EmailForm(Form):
+    username = forms.CharField(
+        label="E-mail",
+        max_length=254,
+        widget=forms.EmailInput({"autofocus": True, "autocomplete": "username"}),
+    )
+
+
+class SignInForm(EmailForm):
+    password = _password("Password")
+
+
+class CodeForm(Form):
+    code = _code()
+    code.widget.attrs["autofocus"] = True
+
+
+class ConfirmForm(Form):
+    """Asks for what this user has: a password, a code, both or neither."""
+
+    password = _password("Your password")
+    code = _code()
+
+    def __init__(self, user: User, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if user.uses_sso:
+            del self.fields["password"]
+        if not has_second_factor(user):
+            del self.fields["code"]
+
+
+class TurnOnForm(ConfirmForm):
+    first_code = _code("The six digits that the app shows now.")

@@ -1,0 +1,125 @@
+"""Checking a password, and replacing one that is lost."""
+
+import logging
+import threading
+import time
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.auth import authenticate
+from django.core import signing
+from django.core.mail import EmailMessage
+from django.db import transaction
+
+from evalhub.errors import Refusal
+from evalhub.teams import audit
+from evalhub.teams.models import User
+from evalhub.teams.signin import attempts
+
+log = logging.getLogger(__name__)
+
+HANDED_LINK, MAILED_LINK = timedelta(days=3), timedelta(hours=1)
+
+
+def demand_passwords() -> None:
+    if settings.OIDC_ONLY:
+        raise Refusal(f"This server takes no passwords. Sign in with {settings.OIDC_NAME}.")
+
+
+def owner_of_password(email: str, password: str, address: str) -> User:
+    """Says the same, and has the same limits, whether or not the account exists."""
+    demand_passwords()
+    email = email.strip().lower()
+    with attempts.guessing(
+        User.objects.filter(email=email).first(),
+        (attempts.SIGN_INS_FROM_ADDRESS, address),
+        (attempts.SIGN_INS_OF_PAIR, (email, address)),
+        (attempts.SIGN_INS_OF_ACCOUNT, email),
+    ):
+        user = authenticate(username=email, password=password)
+        if not user:
+            raise Refusal("That e-mail and password don't match an account.")
+    return user
+
+
+def confirm_password(user: User, password: str) -> None:
+    """For someone who is signed in. Its limit is its own, so no stranger can keep them from signing."""
+    demand_passwords()
+    with attempts.guessing(user, (attempts.CONFIRMATIONS, user.pk)):
+        if not user.is_person or not user.check_password(password):
+            raise Refusal("That is not your password.")
+
+
+@transaction.atomic
+def change_password(user: User, password: str) -> None:
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    audit.record_for(user, "account.password_changed", "changed their password")
+
+
+@transaction.atomic
+def reset_password(user: User, password: str, address: str) -> None:
+    """By a link. It ends single sign-on for the account, which no mailed link can: see `mail_reset_link`."""
+    demand_passwords()
+    summary = "set their password by a link" + (", and left single sign-on" if user.uses_sso else "")
+    user.set_password(password)
+    user.sso_issuer = user.sso_subject = ""
+    user.save(update_fields=["password", "sso_issuer", "sso_subject"])
+    attempts.forget_attempts(attempts.SIGN_INS_OF_PAIR, (user.email, address))
+    attempts.forget_attempts(attempts.SIGN_INS_OF_ACCOUNT, user.email)
+    attempts.forget_attempts(attempts.CONFIRMATIONS, user.pk)
+    audit.record_for(user, "account.password_reset", summary, address=address)
+
+
+def _link_signer(user: User) -> signing.Signer:
+    """A new password, or a sign-in, ends every link."""
+    signed_in = user.last_login.timestamp() if user.last_login else 0
+    return signing.Signer(salt=f"set-password {user.pk} {user.password} {signed_in}", sep=".")
+
+
+def password_link(user: User, lifetime: timedelta = HANDED_LINK) -> str:
+    """Sets the user's password, once. The user or the server's operator gets one, never a team's admin."""
+    token = _link_signer(user).sign(str(int(time.time() + lifetime.total_seconds())))
+    return f"{settings.PUBLIC_URL}/set-password/{user.pk}/{token}/"
+
+
+def owner_of_link(user_id: int, token: str) -> User | None:
+    user = User.objects.filter(pk=user_id).first()
+    try:
+        return user if user and int(_link_signer(user).unsign(token)) > time.time() else None
+    except signing.BadSignature:
+        return None
+
+
+def mail_reset_link(email: str, address: str) -> None:
+    """Neither its result nor the mail server's delay tells whether the account exists."""
+    demand_passwords()
+    if not settings.EMAIL_HOST:
+        raise Refusal("This server sends no e-mail.")
+    email = email.strip().lower()
+    attempts.count_attempt(attempts.RESETS_FROM_ADDRESS, address)
+    attempts.count_attempt(attempts.RESETS_OF_ACCOUNT, email)
+    user = User.objects.filter(email=email).first()
+    if not user or not user.is_person:
+        return
+    if user.uses_sso:  # A password would let them stay after the provider has shut them out.
+        way = f"It has none. Sign in with {settings.OIDC_NAME}:\n\n{settings.PUBLIC_URL}{settings.LOGIN_URL}"
+    else:
+        way = f"This link sets one. It works once, for an hour:\n\n{password_link(user, MAILED_LINK)}"
+        summary = f"mailed {email} a link to reset their password"
+        audit.record_for(user, "account.reset_asked", summary, by_them=False, address=address)
+    body = (
+        f"Someone asked for a new password for your EvalHub account. {way}\n\n"
+        "If that was not you, do nothing. Your account has not changed.\n"
+    )
+    message = EmailMessage("Your EvalHub password", body, to=[email])
+    message.extra_headers["Auto-Submitted"] = "auto-generated"
+    # Not a notice, as those are stored, and the link is as good as a password.
+    threading.Thread(target=_send, args=[message], name="reset-mail", daemon=True).start()
+
+
+def _send(message: EmailMessage) -> None:
+    try:
+        message.send()
+    except (OSError, ValueError) as error:  # smtplib's own errors are OSErrors.
+        log.error("The mail server did not take a link to reset a password: %s", error)

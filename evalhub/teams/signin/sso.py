@@ -1,0 +1,149 @@
+"""Single sign-on: trips to the provider, and which account a login there belongs to.
+
+An account is tied to the provider's subject, never to an address, which can pass to someone else.
+"""
+
+import secrets
+import time
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.hashers import make_password
+from django.db import IntegrityError, transaction
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from evalhub.errors import Refusal
+from evalhub.teams import audit
+from evalhub.teams.invitations import accept_invitation
+from evalhub.teams.members import clean_email
+from evalhub.teams.models import Invitation, Membership, User
+from evalhub.text import shorten
+
+PROVIDER = "evalhub.teams.signin.provider"
+TRIP_SECONDS = 600
+MAX_TRIPS = 5  # One for each open tab.
+
+
+@dataclass
+class Login:
+    """A login at the provider, and what it was asked for."""
+
+    trip: dict[str, Any]
+    claims: dict[str, Any]
+
+    @property
+    def subject(self) -> str:
+        return str(self.claims["sub"])
+
+    @property
+    def name(self) -> str:
+        return shorten(str(self.claims.get("name") or ""), 200)
+
+    @property
+    def email(self) -> str:
+        if not self.claims.get("email"):
+            raise Refusal(f"{settings.OIDC_NAME} did not tell EvalHub your e-mail address.")
+        return clean_email(str(self.claims["email"]))
+
+    @property
+    def is_verified(self) -> bool:
+        return self.claims.get("email_verified") in (True, "true")
+
+
+def leave_for_provider(
+    request: HttpRequest, purpose: str, *, fresh: bool = False, **kept: Any
+) -> HttpResponse:
+    """`kept` stays in the session, and comes back with this trip alone."""
+    if not settings.OIDC_ISSUER:
+        raise Http404
+    state = secrets.token_urlsafe(24)
+    demands = {"prompt": "login", "max_age": "0"} if fresh else {}
+    url = import_module(PROVIDER).login_url(request, state, **demands)
+    earlier = list(request.session.get("trips", {}).items())[1 - MAX_TRIPS :]
+    request.session["trips"] = dict(earlier) | {state: {"purpose": purpose, "at": time.time(), **kept}}
+    # A page and not a redirect, which the policy's `form-action` would stop at the provider's door.
+    response = render(request, "teams/signin/leaving.html", {"url": url, "provider": settings.OIDC_NAME})
+    response["Refresh"] = f"0; url={url}"
+    return response
+
+
+def end_trip(request: HttpRequest) -> dict[str, Any]:
+    """The trip that this callback ends. It must have started in this browser, and ends once."""
+    trips = request.session.get("trips", {})
+    trip = trips.pop(request.GET.get("state"), None)
+    if not trip or not settings.OIDC_ISSUER or time.time() - trip["at"] > TRIP_SECONDS:
+        raise Refusal("That sign-in took too long, was used, or began in another browser. Start again.")
+    request.session["trips"] = trips
+    return trip
+
+
+def login_of(request: HttpRequest, trip: dict[str, Any]) -> Login:
+    return Login(trip, import_module(PROVIDER).claims_of_callback(request))
+
+
+def _tied_user(login: Login) -> User | None:
+    return User.objects.filter(sso_issuer=settings.OIDC_ISSUER, sso_subject=login.subject).first()
+
+
+@transaction.atomic
+def connect(user: User, login: Login) -> None:
+    """The password goes, and with it every session and link: from now on the provider alone lets them in."""
+    if user.uses_sso:
+        raise Refusal(f"{user.email} belongs to another identity at {settings.OIDC_NAME}.")
+    user.sso_issuer, user.sso_subject, user.name = (
+        settings.OIDC_ISSUER,
+        login.subject,
+        user.name or login.name,
+    )
+    user.set_unusable_password()
+    try:
+        user.save()
+    except IntegrityError:
+        raise Refusal(f"That identity at {settings.OIDC_NAME} belongs to another account.") from None
+    details = {"issuer": user.sso_issuer, "subject": user.sso_subject}
+    audit.record_for(user, "account.sso_connected", f"moved to {settings.OIDC_NAME}", **details)
+
+
+@transaction.atomic
+def disconnect(user: User) -> None:
+    """For the server's operator, when the provider knows a person by a new subject. Their sessions end."""
+    if user.sso_subject:
+        user.sso_issuer = user.sso_subject = ""
+        user.set_unusable_password()
+        user.save()
+        summary = f"forgot the identity of {user.email} at the provider, by command"
+        audit.record_for(user, "account.sso_disconnected", summary, by_them=False)
+
+
+def account_of(login: Login) -> User:
+    """Nobody gets an account by signing in: that takes an invitation, or `adduser`."""
+    if user := _tied_user(login):
+        return user
+    if not login.is_verified:
+        raise Refusal(
+            f"{settings.OIDC_NAME} does not vouch for the address {login.email}. Open your invitation, "
+            "or sign in with your password and connect it under “Your account”."
+        )
+    user = User.objects.filter(email=login.email).first()
+    if not user:
+        raise Refusal(
+            f"{login.email} has no account here. Ask an admin for an invitation, and open its link."
+        )
+    connect(user, login)
+    return user
+
+
+@transaction.atomic
+def sign_up_by_sso(invitation: Invitation, login: Login) -> Membership:
+    """As with a password, the link is the proof, and an account that exists is never touched."""
+    if invitation.email not in ("", login.email):
+        raise Refusal(f"This invitation is for {invitation.email}, but you signed in as {login.email}.")
+    user, is_new = User.objects.get_or_create(email=login.email, defaults={"password": make_password(None)})
+    if not is_new:
+        raise Refusal(f"{user.email} has an account already. Sign in, then open this link again.")
+    member = accept_invitation(invitation, user)
+    connect(user, login)
+    return member

@@ -1,0 +1,108 @@
+"""A second factor: codes from an authenticator app (RFC 6238), and recovery codes for when it is lost."""
+
+import secrets
+import time
+import unicodedata
+
+import pyotp
+from django.db import transaction
+from django.utils.crypto import constant_time_compare
+
+from evalhub.errors import Conflict, Refusal
+from evalhub.teams import audit
+from evalhub.teams.cipher import seal, unseal
+from evalhub.teams.models import RecoveryCode, SecondFactor, User
+from evalhub.teams.signin.attempts import CODES, forget_attempts, guessing
+from evalhub.teams.tokens import hash_token
+
+STEP_SECONDS = 30
+RECOVERY_CODES = 10
+# 16 of these are 79 bits, too many to guess even from a stolen hash. None looks like another.
+LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+def has_second_factor(user: User) -> bool:
+    return SecondFactor.objects.filter(user=user).exists()
+
+
+def recovery_codes_left(user: User) -> int:
+    return RecoveryCode.objects.filter(factor__user=user).count()
+
+
+def _plain(code: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", code).lower()))
+
+
+def _step_of(seed: str, code: str) -> int | None:
+    """Allows for a clock that is a step early or late."""
+    now, codes = int(time.time()) // STEP_SECONDS, pyotp.HOTP(seed)
+    steps = (now + 1, now, now - 1)
+    return next((step for step in steps if constant_time_compare(codes.at(step), _plain(code))), None)
+
+
+@transaction.atomic
+def turn_on(user: User, seed: str, code: str) -> list[str]:
+    """The code shows that the app has the seed. Gives the recovery codes."""
+    step = _step_of(seed, code)
+    if step is None:
+        raise Refusal("That is not the code that the app should show now. Check that its clock is right.")
+    fields = {"encrypted": seal(seed), "last_step": step}
+    factor, is_new = SecondFactor.objects.get_or_create(user=user, defaults=fields)
+    if not is_new:
+        raise Conflict("Two-factor sign-in is on already.")
+    audit.record_for(user, "account.two_factor_on", "turned two-factor sign-in on")
+    return _issue_recovery_codes(factor)
+
+
+@transaction.atomic
+def turn_off(user: User, *, by_them: bool = True) -> None:
+    if SecondFactor.objects.filter(user=user).delete()[0]:
+        summary = "turned two-factor sign-in off" + ("" if by_them else f" for {user.email}, by command")
+        audit.record_for(user, "account.two_factor_off", summary, by_them=by_them)
+    forget_attempts(CODES, user.pk)
+
+
+@transaction.atomic
+def renew_recovery_codes(user: User) -> list[str]:
+    factor = SecondFactor.objects.select_for_update().filter(user=user).first()
+    if not factor:
+        raise Conflict("Two-factor sign-in is off.")
+    audit.record_for(user, "account.recovery_codes_renewed", "replaced their recovery codes")
+    return _issue_recovery_codes(factor)
+
+
+def _issue_recovery_codes(factor: SecondFactor) -> list[str]:
+    codes = [
+        "-".join("".join(secrets.choice(LETTERS) for _ in range(4)) for _ in range(4))
+        for _ in range(RECOVERY_CODES)
+    ]
+    RecoveryCode.objects.filter(factor=factor).delete()
+    RecoveryCode.objects.bulk_create(
+        RecoveryCode(factor=factor, hashed=hash_token(_plain(code))) for code in codes
+    )
+    return codes
+
+
+def spend_code(user: User, code: str) -> str:
+    """Each code works once. Gives its kind, which is empty for a user who has no second factor."""
+    factor = SecondFactor.objects.filter(user=user).first()
+    if not factor:
+        return ""
+    if not _plain(code):
+        raise Refusal("Type the code from your authenticator app, or a recovery code.")
+    with guessing(user, (CODES, user.pk)):
+        if RecoveryCode.objects.filter(factor=factor, hashed=hash_token(_plain(code))).delete()[0]:
+            left = recovery_codes_left(user)
+            audit.record_for(user, "account.recovery_code_used", "used a recovery code", left=left)
+            return "recovery code"
+        seed = unseal(factor.encrypted)
+        if seed is None:
+            raise Refusal(
+                "Your app's key was encrypted under another EVALHUB_SECRET_KEY. Use a recovery code."
+            )
+        step = _step_of(seed, code)
+        if step is None:
+            raise Refusal("That code is not right.")
+        if not SecondFactor.objects.filter(pk=factor.pk, last_step__lt=step).update(last_step=step):
+            raise Refusal("That code has been used. Wait for the app's next one.")
+    return "authenticator code"
