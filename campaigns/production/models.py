@@ -12,7 +12,6 @@ from evalhub.teams.scoping import TeamManager
 from evalhub.text import digest
 from evalhub.transcripts.messages import Message
 
-
 MARK_LENGTH = 24
 
 
@@ -83,6 +82,11 @@ class Conversation(TeamOwned):
         )
 
     @property
+    def task_id(self) -> str:
+        """Not its own key, which may name a person, and which no erasure could take out of a task's id."""
+        return f"conversation-{self.pk}"
+
+    @property
     def provenance(self) -> Provenance:
         mark = digest([self.pk, self.created_at.timestamp()])[:MARK_LENGTH]
         return Provenance(id=self.pk, mark=mark, user=self.end_user[:MARK_LENGTH] or None, is_replay=True)
@@ -91,7 +95,7 @@ class Conversation(TeamOwned):
         """What the user said: the first message as the input, and the later ones as turns."""
         said = [m.content for m in self.messages if m.role == "user" and m.content.strip()] or [""]
         turns = [Turn(input=text) for text in said[1 : MAX_TURNS + 1]]
-        return Task(id=self.key, input=said[0], turns=turns, from_conversation=self.provenance)
+        return Task(id=self.task_id, input=said[0], turns=turns, from_conversation=self.provenance)
 
 
 class EarlySignal(TeamOwned):
