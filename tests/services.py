@@ -7,7 +7,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 
@@ -55,9 +56,30 @@ def running(command, stop=signal.SIGTERM, **options):
         process.wait(60)
 
 
+class Server:
+    """A program that can be stopped and started again, at the same URL."""
+
+    def __init__(self, url, command, is_ready, stop=signal.SIGTERM, **options):
+        self.url, self._is_ready = url, is_ready
+        self._run, self._running = partial(running, command, stop, **options), ExitStack()
+
+    def start(self):
+        self._running.enter_context(self._run())
+        wait_for(self._is_ready, self.url)
+
+    def stop(self):
+        self._running.close()
+
+    @contextmanager
+    def started(self):
+        with self._running:
+            self.start()
+            yield self
+
+
 @contextmanager
-def postgres():
-    """Yields the URL of the server's `postgres` database."""
+def postgres_server():
+    """Its URL is that of the database `postgres`. Stopping it is a crash, from which it has to recover."""
     programs, port = program("initdb").parent, free_port()
     with tempfile.TemporaryDirectory(prefix="evalhub-postgres-") as folder:
         options = {"cwd": folder, "stderr": subprocess.DEVNULL}
@@ -77,17 +99,28 @@ def postgres():
         ]
         subprocess.run([*create, "data"], check=True, stdout=subprocess.DEVNULL, **options)
         serve = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
-        with running(serve, stop=signal.SIGQUIT, **options):
-            ask = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "postgres"]
-            wait_for(lambda: subprocess.run(ask).returncode == 0, "PostgreSQL")
-            yield f"postgres://postgres@127.0.0.1:{port}/postgres"
+        ask = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "postgres"]
+        url = f"postgres://postgres@127.0.0.1:{port}/postgres"
+        server = Server(url, serve, lambda: subprocess.run(ask).returncode == 0, signal.SIGQUIT, **options)
+        with server.started():
+            yield server
+
+
+def redis_server():
+    port = free_port()
+    command = [program("redis-server", "valkey-server"), "--bind", "127.0.0.1", "--port", str(port)]
+    return Server(
+        f"redis://127.0.0.1:{port}/0", [*command, "--save", ""], partial(is_listening, port)
+    ).started()
+
+
+@contextmanager
+def postgres():
+    with postgres_server() as server:
+        yield server.url
 
 
 @contextmanager
 def redis():
-    """Yields the server's URL."""
-    port = free_port()
-    server = program("redis-server", "valkey-server")
-    with running([server, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]):
-        wait_for(lambda: is_listening(port), "Redis")
-        yield f"redis://127.0.0.1:{port}/0"
+    with redis_server() as server:
+        yield server.url

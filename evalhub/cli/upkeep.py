@@ -1,4 +1,4 @@
-"""`evalhub backup`, `restore` and `rotate-key`. They load Django themselves, as the others start without it."""
+"""`evalhub backup`, `restore` and `rotate-key`. Each imports Django itself: others start without it."""
 
 import os
 import shutil

@@ -57,7 +57,7 @@ def _clear_the_ground() -> None:
             if name not in ours or cursor.fetchone():
                 raise Refusal(
                     f"The target is not empty: it has data in {name}. Restore into a new database "
-                    "(DATABASE_URL) or data folder (EVALHUB_DATA_DIR), before `evalhub serve` first runs there."
+                    "(DATABASE_URL) or data folder (EVALHUB_DATA_DIR), before `evalhub serve` runs there."
                 )
         for name in ours:
             cursor.execute(f"DROP TABLE {quote(name)}{' CASCADE' if is_postgres else ''}")
