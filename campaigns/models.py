@@ -7,6 +7,7 @@ from campaigns.engine import models as engine
 from campaigns.environments import models as environments
 from campaigns.golden import models as golden
 from campaigns.judges import models as judges
+from campaigns.operations import models as operations
 from campaigns.production import models as production
 from campaigns.production.watch import models as watch
 from campaigns.series import models as series
@@ -20,6 +21,7 @@ __all__ = [
     "environments",
     "golden",
     "judges",
+    "operations",
     "production",
     "series",
     "stress",

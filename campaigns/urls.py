@@ -12,6 +12,7 @@ urlpatterns = [
         "reports",
         "intake",
         "production",
+        "operations",
         "series",
         "stress",
         "diagnosis",

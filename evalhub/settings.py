@@ -1,6 +1,7 @@
 import math
 import os
 import re
+import uuid
 from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -33,12 +34,14 @@ if DATABASE_URL and not re.match(r"(postgres|postgresql|psql|pgsql)://", DATABAS
 if REDIS_URL and not re.match(r"rediss?://", REDIS_URL):
     raise ImproperlyConfigured("REDIS_URL must look like redis://HOST:6379/0.")
 
+CONNECTION_NAME = f"evalhub {uuid.uuid4().hex}"  # Lets workers find the connections of one that froze.
 if DATABASE_URL:
     try:
         DATABASES = {"default": env.db_url_config(DATABASE_URL)}
     except ValueError:  # Its words may quote the password.
         raise ImproperlyConfigured("DATABASE_URL is not a valid URL. Percent-encode the password.") from None
     DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+    DATABASES["default"]["OPTIONS"]["application_name"] = CONNECTION_NAME
 else:
     DATABASES = {
         "default": {
@@ -61,6 +64,7 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True  # None is long; unset, it warns.
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 WORKER_SLOTS = math.ceil(_positive("EVALHUB_SLOTS", 512))
@@ -90,7 +94,12 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", urlsplit(PUBLIC_URL).hostnam
 if HOST not in LOOPBACK and not _given_url:
     ALLOWED_HOSTS = ["*"]  # Links are built from PUBLIC_URL, never from the Host header.
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https:")
+SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS = 365 * 86400 if SECURE_SSL_REDIRECT else 0, True
+SILENCED_SYSTEM_CHECKS = [
+    "security.W021"
+]  # A place in browsers' HSTS lists is for the domain's owner to ask.
+METRICS_TOKEN = env.str("EVALHUB_METRICS_TOKEN", "").strip()
 SESSION_COOKIE_NAME = "evalhub_session"
 CSRF_COOKIE_NAME = "evalhub_csrf"
 
@@ -179,6 +188,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "evalhub.operations.logs.RequestLog",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -228,11 +238,29 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {"TITLE": "EvalHub", "VERSION": "1", "OAS_VERSION": "3.1.0"}
 
+_log_format = env.str("EVALHUB_LOG_FORMAT", "").lower() or "text"
+_log_level = env.str("EVALHUB_LOG_LEVEL", "").upper() or "WARNING"
+if _log_format not in ("text", "json") or _log_level not in ("DEBUG", "INFO", "WARNING", "ERROR"):
+    raise ImproperlyConfigured(
+        "EVALHUB_LOG_FORMAT is text or json, and EVALHUB_LOG_LEVEL is debug, info, warning or error."
+    )
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {"()": "evalhub.operations.logs.JSONLines"},
+    },
+    "filters": {"tidy": {"()": "evalhub.operations.logs.Tidy"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": _log_format,
+            "filters": ["tidy"],
+            "level": _log_level,
+        }
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
+    "loggers": {name: {"level": _log_level} for name in ("evalhub", "campaigns", "review")}
+    | {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
 }

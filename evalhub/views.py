@@ -1,7 +1,12 @@
-from django.db import DatabaseError, connection
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+import sys
 
+from django.db import DatabaseError, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.views import defaults
+
+from evalhub.operations.outages import current_stall, outage_of
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 
@@ -22,4 +27,16 @@ def health(request: HttpRequest) -> HttpResponse:
             cursor.execute("SELECT 1")
     except DatabaseError:
         return HttpResponse("The database does not answer.\n", status=503, content_type="text/plain")
+    if stall := current_stall():
+        return HttpResponse(f"{stall}\n", status=503, content_type="text/plain")
     return HttpResponse("ok\n", content_type="text/plain")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Django calls this while it handles the error. Nothing here may need the database."""
+    outage = outage_of(sys.exception())
+    if not outage:
+        return defaults.server_error(request)
+    if request.path.startswith(("/api/", "/v1/", "/sandbox/")):
+        return JsonResponse({"detail": str(outage)}, status=outage.status)
+    return HttpResponse(render_to_string("outage.html", {"outage": outage}), status=outage.status)

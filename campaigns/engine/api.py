@@ -14,6 +14,7 @@ from campaigns.engine.relay import receive_visit
 from campaigns.engine.start import read_spec, run_again, start_campaign
 from campaigns.spec import CampaignSpec
 from evalhub.api import TeamAPI, page_of
+from evalhub.operations.outages import current_stall
 from evalhub.outbound.relay import Errands, Visit
 from evalhub.schema import Schema
 from evalhub.text import storable
@@ -28,6 +29,7 @@ class CampaignState(BaseModel):
     pause_reason: str
     was_denied: bool = Field(description="It is paused because the agent answered 403 or 404.")
     counts_denials: bool
+    stalled_by: str = Field(description="Why it runs but can store no result: a full disk.")
     agent_name: str
     agent_version: str
     commit: str
@@ -42,7 +44,10 @@ class CampaignState(BaseModel):
 
     @classmethod
     def of(cls, campaign: Campaign) -> Self:
-        own = {name: getattr(campaign, name) for name in cls.model_fields if name != "url"}
+        own = {
+            name: getattr(campaign, name) for name in cls.model_fields if name not in ("url", "stalled_by")
+        }
+        own["stalled_by"] = str(current_stall() or "") if campaign.status == Campaign.Status.RUNNING else ""
         return cls(**own, url=f"{settings.PUBLIC_URL}/t/{campaign.team.slug}/campaigns/{campaign.pk}/")
 
 

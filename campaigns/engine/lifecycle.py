@@ -44,6 +44,8 @@ def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reaso
         campaign.ended_at, campaign.headline = now, figures.headline(campaign.k)
     campaign.next_call_at = campaign.held_until = None
     campaign.save()
+    facts = {"campaign": campaign.pk, "trials": campaign.trials_done}
+    transaction.on_commit(lambda: log.info("Campaign %s is %s", campaign.pk, status, extra=facts))
     if status == Status.RUNNING:
         transaction.on_commit(_wake_a_worker)
         return

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,6 +18,8 @@ from django_scopes import scopes_disabled
 from campaigns.engine import ledger
 from campaigns.engine.chores import Chores
 from campaigns.engine.shift import Shift, load_plan
+from campaigns.operations.presence import reporting
+from evalhub.operations.outages import note_stall
 from evalhub.outbound.client import Client
 
 log = logging.getLogger(__name__)
@@ -36,6 +39,7 @@ class Worker:
         self._leasing = asyncio.Lock()
         self._database = ThreadPoolExecutor(1, "ledger")
         self._chores = Chores()
+        self._sweep_from = 0.0
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
 
     def start(self) -> None:
@@ -52,11 +56,26 @@ class Worker:
         self._thread.join()
 
     def _run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        with (
+            reporting(self.slots, self._load, self.is_alone),
+            asyncio.Runner(loop_factory=lambda: self._loop) as runner,
+        ):
             runner.run(self._serve())
         self._database.submit(connections.close_all)
         self._database.shutdown()
         self._chores.finish()
+
+    def _load(self) -> tuple[dict[int, list[Any]], bool]:
+        """Asked from another thread, so it works on copies."""
+        attempts: dict[int, list[Any]] = {}
+        for shift in list(self.shifts):
+            attempts.setdefault(shift.plan.campaign_id, []).extend(list(shift.in_flight))
+        return attempts, self.is_stopping
+
+    def _sweep(self, alive: set[int]) -> None:
+        """An outage of the database ends every worker's leases. All get time to renew theirs first."""
+        if time.monotonic() >= self._sweep_from:
+            ledger.sweep(alive)
 
     async def _serve(self) -> None:
         working: set[asyncio.Task[None]] = set()
@@ -83,7 +102,7 @@ class Worker:
         """Free dead leases, and start a shift on each running campaign that has none."""
         alive = {attempt.trial_id for shift in self.shifts for attempt in shift.in_flight}
         alive |= {ended.attempt.trial_id for shift in self.shifts for ended in shift.ended}
-        await self.in_database(ledger.sweep, alive)
+        await self.in_database(self._sweep, alive)
         # A shift that is leaving may wait long for its last trial, and a resumed campaign must not.
         staffed = {shift.plan.campaign_id for shift in self.shifts if not shift.is_leaving}
         new = []
@@ -119,5 +138,7 @@ class Worker:
                 if self.is_stopping:
                     raise
                 log.warning("The database failed; trying again: %s", error)
+                note_stall(error)
+                self._sweep_from = time.monotonic() + ROUND_SECONDS + settings.LEASE_SECONDS / 2
                 self._database.submit(connections.close_all)
                 await asyncio.sleep(ROUND_SECONDS)

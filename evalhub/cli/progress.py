@@ -6,6 +6,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import console, tell
+from evalhub.errors import Refusal
 from evalhub.text import counted
 from evalhub.wording import money
 
@@ -24,6 +25,8 @@ def follow(hub: Hub, campaign: int, check: Callable[[], None] = lambda: None) ->
     with Progress(*columns, console=screen, transient=True, disable=not screen.is_interactive) as progress:
         bar = progress.add_task("", total=state["trials_total"], completed=state["trials_done"])
         while state["status"] == "running":
+            if state.get("stalled_by"):
+                raise Refusal(state["stalled_by"])
             spent = f"{money(state['spent'])} spent" if state["spent"] else ""
             progress.update(bar, completed=state["trials_done"], description=spent)
             if progress.disable and time.monotonic() - logged_at > LOG_SECONDS:

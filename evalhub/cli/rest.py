@@ -13,6 +13,7 @@ from requests_toolbelt import MultipartEncoder
 
 from evalhub.cli.local import find_or_start_stack, using_stack
 from evalhub.errors import Refusal
+from evalhub.operations.outages import DISK_FULL
 from evalhub.text import shorten
 
 CONNECT_SECONDS = 10
@@ -130,6 +131,8 @@ class Hub:
             return NoAccess(f"{self.url} does not accept the token in EVALHUB_TOKEN. It may be revoked.")
         if response.status_code in (502, 503, 504):
             return Unreachable(f"{answered}.")
+        if response.status_code == 507:
+            return NoAccess(str(DISK_FULL))
         if response.status_code >= 500:
             return NoAccess(f"{answered}. The server's log has the cause.")
         if response.status_code == 413:

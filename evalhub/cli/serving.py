@@ -54,6 +54,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
 
         url = _local_url(listener)
         token = members.local_token() if has_data_folder or demo else ""
+        parts.enter_context(import_module("campaigns.operations.traffic").counting_requests())
         web = parts.enter_context(_web_server(listener))
         agent_url = parts.enter_context(demo_agent()) if demo else ""
         if settings.EMBEDDED:

@@ -1,5 +1,6 @@
 """The audit trail: append-only, and each entry's hash covers the one before."""
 
+import logging
 from typing import Any
 
 from django.db import transaction
@@ -9,6 +10,8 @@ from django_scopes import scope
 from evalhub.teams.bundle import chain_hash
 from evalhub.teams.models import AuditEntry, Membership, Team, User
 from evalhub.text import digest, searchable, storable_json
+
+log = logging.getLogger(__name__)
 
 
 def entry_hash(previous_hash: str, number: int, content: dict[str, Any]) -> str:
@@ -34,6 +37,8 @@ def record(actor: Membership | Team, action: str, summary: str, **details: Any) 
     content = storable_json(
         {"at": at, "actor": who, "action": action, "summary": summary, "details": details}
     )
+    facts = {"team": team.slug, "action": action, "campaign": details.get("campaign", "")}
+    transaction.on_commit(lambda: log.info("%s, entry %s of %s", action, number, team.slug, extra=facts))
     return AuditEntry.objects.create(
         team=team,
         number=number,

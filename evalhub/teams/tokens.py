@@ -1,10 +1,11 @@
 import hashlib
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.utils import timezone
 from django_scopes import scopes_disabled
 
@@ -63,5 +64,6 @@ def find_token(token: str) -> ApiToken | None:
     )
     now = timezone.now()
     if found and (not found.last_used_at or now - found.last_used_at > timedelta(minutes=5)):
-        ApiToken.objects.filter(pk=found.pk).update(last_used_at=now)
+        with suppress(OperationalError):  # A full disk must not keep anyone from reading.
+            ApiToken.objects.filter(pk=found.pk).update(last_used_at=now)
     return found

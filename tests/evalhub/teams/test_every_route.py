@@ -38,6 +38,7 @@ from tests.support import import_table, store_conversation
 
 PUBLIC = {
     "healthz",
+    "metrics",
     "sandbox/<key>/tools",
     "sandbox/<key>/mcp",
     "api/v1/schema/",
