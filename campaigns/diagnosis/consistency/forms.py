@@ -13,7 +13,7 @@ USUAL_TRANSCRIPTS = 20
 
 def _model_field(campaign: Campaign, label: str, earlier: dict[str, Any] | None = None) -> ModelChoice:
     own = own_model(campaign)
-    return ModelChoice(earlier, own=own and own.dump(), label=label)
+    return ModelChoice(earlier, own=own.dump() if own else None, label=label)
 
 
 class AnalysisForm(SchemaForm):
