@@ -1,6 +1,7 @@
 """Getting in and out."""
 
 import time
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -28,6 +29,7 @@ from evalhub.teams.signin.two_factor import has_second_factor, recovery_codes_le
 from evalhub.text import counted
 
 CODE_SECONDS = 600
+SSO_SESSION = timedelta(hours=12)
 
 sign_out = LogoutView.as_view(next_page=settings.LOGIN_URL)
 
@@ -54,6 +56,8 @@ def _admit(request: HttpRequest, user: User, method: str, then: str) -> HttpResp
 
 def _open_session(request: HttpRequest, user: User, method: str, then: str, factor: str = "") -> HttpResponse:
     login(request, user)
+    if user.uses_sso:  # So that someone whom the provider has shut out is soon out here too.
+        request.session.set_expiry(SSO_SESSION)
     summary = f"signed in by {method}" + (f" and {factor}" if factor else "")
     audit.record_for(user, "account.signed_in", summary, address=address_of(request))
     return redirect(then)
@@ -64,6 +68,7 @@ def _open_session(request: HttpRequest, user: User, method: str, then: str, fact
 def sign_in(request: HttpRequest) -> HttpResponse:
     form = SignInForm(request.POST or None)
     if form.is_valid():
+        passwords.demand_passwords()  # The form is not shown then, so it could not say this.
         with form.showing_refusals():
             email, password = form.cleaned_data["username"], form.cleaned_data["password"]
             user = passwords.owner_of_password(email, password, address_of(request))
@@ -169,6 +174,7 @@ def sso_callback(request: HttpRequest) -> HttpResponse:
     if trip["purpose"] == "connect":
         sso.connect(user, sso.login_of(request, trip))
         update_session_auth_hash(request, user)
+        request.session.set_expiry(SSO_SESSION)
         messages.success(request, f"From now on you sign in with {settings.OIDC_NAME}.")
         return redirect("account")
     try:

@@ -1,10 +1,6 @@
-import email
-import email.policy
 import re
 from contextlib import suppress
 
-import pytest
-from aiosmtpd.controller import Controller
 from django.db import transaction
 from django.test import Client
 from django.utils import timezone
@@ -15,28 +11,6 @@ from evalhub.teams.notices import notify
 from tests.conftest import browser_of
 from tests.running import status
 from tests.services import free_port
-
-
-class Mailbox(list):
-    answer = "250 OK"
-
-    async def handle_DATA(self, server, session, envelope):
-        if self.answer.startswith("250"):
-            self.append(
-                (envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.default))
-            )
-        return self.answer
-
-
-@pytest.fixture
-def mailbox(settings):
-    """A real SMTP server on loopback."""
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port(), server_hostname="localhost")
-    server.start()
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
-    yield server.handler
-    server.stop()
 
 
 def tell(team, topic=Topic.CAMPAIGN_ENDED, subject="It ended", text="All well.", **options):
