@@ -27,3 +27,4 @@ class Recording:
     thumbs: Thumbs | None = None
     is_handed_off: bool = False
     is_simulated: bool = False
+    is_sealed: bool = False  # Its personal data, key and end user are digests already.
