@@ -96,9 +96,7 @@ if HOST not in LOOPBACK and not _given_url:
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https:")
 SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS = 365 * 86400 if SECURE_SSL_REDIRECT else 0, True
-SILENCED_SYSTEM_CHECKS = [
-    "security.W021"
-]  # A place in browsers' HSTS lists is for the domain's owner to ask.
+SILENCED_SYSTEM_CHECKS = ["security.W021"]  # HSTS preloading is for the domain's owner to ask for.
 METRICS_TOKEN = env.str("EVALHUB_METRICS_TOKEN", "").strip()
 SESSION_COOKIE_NAME = "evalhub_session"
 CSRF_COOKIE_NAME = "evalhub_csrf"
@@ -236,7 +234,12 @@ REST_FRAMEWORK = {
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     "URL_FORMAT_OVERRIDE": None,
 }
-SPECTACULAR_SETTINGS = {"TITLE": "EvalHub", "VERSION": "1", "OAS_VERSION": "3.1.0"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "EvalHub",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "POSTPROCESSING_HOOKS": [],  # Choices stay in place. Named after their fields, they would collide.
+}
 
 _log_format = env.str("EVALHUB_LOG_FORMAT", "").lower() or "text"
 _log_level = env.str("EVALHUB_LOG_LEVEL", "").upper() or "WARNING"

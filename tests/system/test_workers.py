@@ -1,5 +1,7 @@
+from benchmarks.survival import Plan, survive
 from tests.services import wait_for
 from tests.stacks import mock_agent, printed
+from tests.system.conftest import required
 
 TASKS, TRIALS, AT_ONCE = 10, 4, 6
 TOTAL = TASKS * TRIALS
@@ -18,8 +20,9 @@ def start_campaign(site, agent):
     return site.api("campaigns/", campaign)["id"]
 
 
-def kill_mid_campaign(site, agent, victim, replace):
+def test_a_killed_embedded_stack_costs_no_result_and_doubles_none(embedded, agent):
     """Fifteen trials are done, and six wait at the agent, when the process dies."""
+    site, victim = embedded, embedded.serve()
     site.sign_in()
     agent.allow(15)
     campaign = start_campaign(site, agent)
@@ -28,23 +31,19 @@ def kill_mid_campaign(site, agent, victim, replace):
     victim.kill()
     victim.wait()
     agent.allow(None)
-    replace()
+    site.serve()
 
     report = site.finished_report(campaign)
     assert report["trials"] == {"total": TOTAL, "passed": TOTAL, "failed": 0, "error": 0, "unscored": 0}
     assert report["curve"][-1]["k"] == TRIALS and report["curve"][-1]["tasks"] == TASKS
     assert report["reruns"] == AT_ONCE
     assert agent.seen()["calls"] == TOTAL + AT_ONCE
+    assert [worker["state"] for worker in site.api("system/")["workers"]] == ["working"]
 
 
-def test_a_killed_embedded_stack_costs_no_result_and_doubles_none(embedded, agent):
-    kill_mid_campaign(embedded, agent, embedded.serve(), replace=embedded.serve)
-
-
-def test_a_killed_worker_costs_no_result_and_doubles_none(server, agent):
-    server.env["EVALHUB_LEASE_SECONDS"] = "4"
-    server.serve()
-    kill_mid_campaign(server, agent, server.worker(), replace=server.worker)
+def test_a_campaign_ends_exactly_right_whatever_is_killed_frozen_or_restarted(tmp_path):
+    with required():
+        survive(Plan(tasks=40, trials=4, rounds=1, workers=2, slots=4, lease=3, delay=0.05), tmp_path)
 
 
 def test_concurrency_holds_across_two_workers_which_stop_cleanly(server):
@@ -69,13 +68,21 @@ def test_concurrency_holds_across_two_workers_which_stop_cleanly(server):
 
 
 def test_a_stopped_worker_finishes_the_trials_under_way(server, agent):
+    server.env["EVALHUB_LEASE_SECONDS"] = "8"  # It reports eight times in a lease.
     server.serve()
     worker = server.worker()
     server.sign_in()
     agent.allow(0)
     campaign = start_campaign(server, agent)
     wait_for(lambda: agent.seen()["calls"] == AT_ONCE, "calls under way")
+    wait_for(lambda: server.api("system/")["workers"][0]["trials"] == AT_ONCE, "the worker's report")
+    assert server.command("manage", "check_worker").returncode == 0
+
     worker.terminate()
+    wait_for(lambda: server.api("system/")["workers"][0]["state"] == "stopping", "the worker to drain")
     agent.allow(None)
     assert worker.wait(60) == 0
-    assert server.api(f"campaigns/{campaign}/")["trials_done"] == agent.seen()["calls"]
+    assert server.api(f"campaigns/{campaign}/")["trials_done"] == agent.seen()["calls"] == AT_ONCE
+    status = server.api("system/")
+    assert (status["workers"], status["backlog"][0]["running"]) == ([], 0)
+    assert [stuck["cause"] for stuck in status["stuck"]] == ["no_worker"]
