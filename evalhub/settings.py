@@ -184,6 +184,7 @@ INSTALLED_APPS = [
     "review",
 ]
 MIDDLEWARE = [
+    "evalhub.operations.probes.admit_probes",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "evalhub.operations.logs.RequestLog",

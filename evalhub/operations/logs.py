@@ -14,11 +14,11 @@ from django.dispatch import Signal
 from django.http import HttpRequest, HttpResponse
 
 from evalhub.operations.outages import outage_of
+from evalhub.operations.probes import PROBES
 
 log = logging.getLogger("evalhub.requests")
 
 request_answered = Signal()  # With `route`, `status` and `seconds`.
-PROBES = ("/healthz", "/metrics")
 FIELDS = (
     "request_id",
     "method",

@@ -106,7 +106,9 @@ def test_two_web_processes_behind_a_tls_proxy(server):
         assert "max-age=31536000" in page.headers["Strict-Transport-Security"]
     other.terminate()
     assert other.wait(60) == 0
-    metrics = requests.get(f"{server.url}/metrics", headers={"Authorization": "Bearer for-prometheus"}).text
+    metrics = requests.get(
+        f"{server.url}/metrics", headers={"Authorization": "Bearer for-prometheus", "Host": "web:8000"}
+    ).text
     assert f'evalhub_http_requests_total{{route="/join/<token>/",status="{page.status_code}"}} 3.0' in metrics
 
     lines = [json.loads(line) for line in first.log.read_text().splitlines() if line.startswith("{")]
