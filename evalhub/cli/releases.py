@@ -72,6 +72,8 @@ def verify(bundle: Path | None, head: str | None) -> None:
         signed = entry["details"]
         comment = f": “{signed['comment']}”" if signed["comment"] else ""
         click.echo(harmless(f"{entry['at'][:19]} UTC  {signed['name']} {entry['summary']}{comment}"))
+    for entry in found.erasures:
+        click.echo(harmless(f"{entry['at'][:19]} UTC  {entry['actor']} {entry['summary']}"))
     status = signed["status"].replace("_with_", " with an ")
     click.echo(harmless(f"The bundle is whole. The release is {status}, as of the head {found.head}."))
     if not head:

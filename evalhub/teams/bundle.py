@@ -14,6 +14,7 @@ from evalhub.text import digest
 FORMAT = "evalhub-release-1"
 MANIFEST, TRAIL = "bundle.json", "trail.jsonl"
 OPEN_ACTIONS = "release."  # A bundle may withhold no entry of these, so it cannot hide a revocation.
+BLANKED = "release.blanked"
 MAX_PARSED_BYTES = 2**30
 
 
@@ -30,10 +31,21 @@ def trials_name(trials_digest: str) -> str:
     return f"trials/{trials_digest}.jsonl"
 
 
+def after_erasures(signed: str, erasures: list[dict[str, Any]]) -> str:
+    """What a signed digest has become, by the details of its signature's BLANKED entries, in order.
+
+    Each names the digest that it found, so an erasure does not cover up a change that came before it.
+    """
+    for details in erasures:
+        signed = details["became"].get(signed, signed)
+    return signed
+
+
 @dataclass
 class Findings:
     faults: list[str] = field(default_factory=list)
     signatures: list[dict[str, Any]] = field(default_factory=list)  # Their audit entries.
+    erasures: list[dict[str, Any]] = field(default_factory=list)  # Likewise.
     head: str = ""
 
 
@@ -73,6 +85,8 @@ def _read_trail(archive: zipfile.ZipFile, manifest: dict[str, Any], head: str | 
                 and link["content"]["details"]["release"] == manifest["release"]
             ):
                 found.signatures.append(link["content"])
+            if link["action"] == BLANKED and link["content"]["details"]["release"] == manifest["release"]:
+                found.erasures.append(link["content"])
     found.faults += [missing_head(one) for one in sorted(map(str, unseen))]
     if not found.signatures:
         found.faults.append("The trail holds no signature on this release.")
@@ -89,6 +103,7 @@ def _check_files(archive: zipfile.ZipFile, found: Findings) -> None:
     expected |= {
         trials_name(one["trials_digest"]): one["trials_digest"] for one in signed if one["trials_digest"]
     }
+    erasures = [entry["details"] for entry in found.erasures]
     names = [name for name in archive.namelist() if not name.endswith("/")]
     for name, wanted in expected.items():
         if name not in names:
@@ -97,6 +112,6 @@ def _check_files(archive: zipfile.ZipFile, found: Findings) -> None:
         with archive.open(name) as file:
             is_json = name.endswith(".json")
             actual = digest(json.load(file)) if is_json else hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        if actual != wanted or names.count(name) > 1:
+        if actual != after_erasures(wanted, erasures) or names.count(name) > 1:
             found.faults.append(f"{name} has been changed.")
     found.faults += [f"Nobody signed {name}." for name in names if name not in {*expected, MANIFEST, TRAIL}]

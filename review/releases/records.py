@@ -12,6 +12,14 @@ from review.releases.models import Release, Signature
 from review.releases.signing import facts_of, trial_lines, trials_digest
 
 
+def erasures_of(release_id: int) -> list[dict[str, Any]]:
+    """The entries that tell of text being blanked in its signed evidence."""
+    entries = AuditEntry.objects.filter(search_text__endswith=f" {bundle.BLANKED}").order_by("number")
+    return [
+        one for one in entries.values_list("content", flat=True) if one["details"]["release"] == release_id
+    ]
+
+
 def faults_of(team: Team) -> Iterator[str]:
     if fault := verify_chain(team):
         yield fault
@@ -28,9 +36,13 @@ def faults_of(team: Team) -> Iterator[str]:
         details = dict(entry.content["details"])
         status, decision = details.pop("status", ""), statuses.get(signature.release_id, ("", None))[1]
         statuses[signature.release_id] = status, decision or (None if status == "waiting" else signature.pk)
-        if details != facts_of(signature) or digest(signature.evidence) != signature.digest:
+        erasures = [entry["details"] for entry in erasures_of(signature.release_id)]
+        shown, tried = (
+            bundle.after_erasures(one, erasures) for one in (signature.digest, signature.trials_digest)
+        )
+        if details != facts_of(signature) or digest(signature.evidence) != shown:
             yield f"{what}, or the evidence frozen with it, has been changed."
-        elif signature.trials_digest and trials_digest(signature.evidence) != signature.trials_digest:
+        elif tried and trials_digest(signature.evidence) != tried:
             yield f"{what} covers trials that have been changed or removed."
     for number in entries:
         yield f"The signature that entry {number:,} records has been removed."

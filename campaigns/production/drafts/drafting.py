@@ -1,0 +1,150 @@
+"""Conversations become tasks. What should have happened is for a person to say."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from django.db import transaction
+from pydantic import BaseModel, Field
+
+from campaigns.golden.models import GoldenSet, GoldenVersion
+from campaigns.golden.task import Task
+from campaigns.golden.versions import add_tasks, lock_newest, start_set
+from campaigns.production.conversations import lock_conversations
+from campaigns.production.models import Conversation
+from evalhub.errors import Conflict, Refusal
+from evalhub.schema import Name, Schema
+from evalhub.teams.models import Membership
+from evalhub.text import counted, searchable
+
+MAX_DRAFTS = 200
+SIMILAR = 0.7  # The share of their words that two tasks have in common.
+TAG = "production"
+
+_GOAL = (
+    "You want what the user of a real conversation wanted. Below is all that they said, in order. "
+    "Begin as they did, and give a later detail only when it is called for."
+)
+
+Likeness = Literal["drafted", "same", "similar"]
+
+
+class DraftSpec(Schema):
+    conversations: list[int] = Field(min_length=1, max_length=MAX_DRAFTS)
+    golden_set: Name = Field(description="It is made if the team has none of this name.")
+    form: Literal["input", "goal"] = Field(
+        "input", description="The user's messages as they were, or a goal for a simulated user."
+    )
+    expected: dict[int, str] = Field({}, description="What should have happened, by conversation.")
+    with_duplicates: bool = Field(False, description="Add a task that asks the same as another, too.")
+
+
+class Twin(BaseModel):
+    likeness: Likeness = Field(description="drafted: the set has a task from this very conversation.")
+    task: str
+    row: int | None = Field(description="Its row in the set. Null where it is another of these drafts.")
+
+
+class Draft(BaseModel):
+    conversation: int
+    task: Task | None = Field(description="Null where no message of the user was recorded.")
+    duplicate: Twin | None = None
+
+    def is_wanted(self, with_duplicates: bool) -> bool:
+        likeness = self.duplicate and self.duplicate.likeness
+        return bool(self.task) and likeness != "drafted" and (with_duplicates or likeness != "same")
+
+
+def drafts_of(spec: DraftSpec) -> list[Draft]:
+    rows = Conversation.objects.select_related("transcript").in_bulk(_storable_ids(spec.conversations))
+    for id in (*spec.conversations, *spec.expected):
+        if id not in rows:
+            raise Refusal(f"There is no conversation {id} among those chosen. It may have been deleted.")
+    drafts = [Draft(conversation=id, task=_task(rows[id], spec)) for id in dict.fromkeys(spec.conversations)]
+    golden_set = GoldenSet.objects.filter(name=spec.golden_set).first()
+    waiting = [_Compared(draft, draft.task) for draft in drafts if draft.task]
+    for row, task in _tasks_of(golden_set):
+        words = _words(task)
+        distinct = set(words)
+        for one in waiting:
+            one.meet(task, words, distinct, row)
+    for place, one in enumerate(waiting):
+        for earlier in waiting[:place]:
+            one.meet(earlier.task, earlier.words, earlier.distinct, None)
+    return drafts
+
+
+@transaction.atomic
+def add_drafts(member: Membership, spec: DraftSpec) -> tuple[GoldenVersion, list[Draft]]:
+    """One new version for all of them. Also returns every draft, whether it was added or not."""
+    lock_conversations(member.team)  # Else an erasure could pass between the reading and the saving.
+    if golden_set := GoldenSet.objects.filter(name=spec.golden_set).first():
+        lock_newest(golden_set)
+    drafts = drafts_of(spec)
+    tasks = [draft.task for draft in drafts if draft.task and draft.is_wanted(spec.with_duplicates)]
+    if not tasks:
+        if twin := next((draft.duplicate for draft in drafts if draft.duplicate), None):
+            raise Conflict(
+                f"Nothing was added: {spec.golden_set} has this already, as the task “{twin.task}”."
+            )
+        raise Refusal("Nothing was added: no message of the user is recorded, so there is no input.")
+    note = f"Drafted {counted(len(tasks), 'task')} from production"
+    if golden_set:
+        return add_tasks(member, golden_set, tasks, note), drafts
+    return start_set(member, spec.golden_set, tasks, note), drafts
+
+
+def _storable_ids(ids: list[int]) -> list[int]:
+    return [id for id in ids if 0 < id < 2**63]
+
+
+def _task(conversation: Conversation, spec: DraftSpec) -> Task | None:
+    replay = conversation.as_task()
+    if not replay.input:
+        return None
+    said = "\n".join(f"- {message.content}" for message, _ in replay.script())
+    asked = (
+        {"user": f"{_GOAL}\n{said}"} if spec.form == "goal" else replay.model_dump(include={"input", "turns"})
+    )
+    return Task.parse(
+        asked
+        | {
+            "id": f"{TAG}-{conversation.pk}",
+            "expected": spec.expected.get(conversation.pk, "").strip(),
+            "tags": [TAG, *["simulated"] * conversation.is_simulated],
+            "from_conversation": conversation.provenance.model_copy(update={"is_replay": False}),
+        }
+    )
+
+
+def _tasks_of(golden_set: GoldenSet | None) -> Iterator[tuple[int, Task]]:
+    rows = golden_set.newest().tasks().values_list("pk", "content").iterator(1000) if golden_set else ()
+    return ((row, Task.model_validate(content)) for row, content in rows)
+
+
+def _words(task: Task) -> list[str]:
+    """All that the user says, without case, accents or punctuation."""
+    said = [message.content for message in task.messages if message.role == "user"]
+    said += [*(turn.input for turn in task.later_turns), (task.user or "").removeprefix(_GOAL)]
+    return re.findall(r"\w+", searchable(" ".join(said)))
+
+
+class _Compared:
+    """A draft, which keeps the closest task that it has met."""
+
+    def __init__(self, draft: Draft, task: Task) -> None:
+        self.draft, self.task, self.words = draft, task, _words(task)
+        self.distinct, self.closest = set(self.words), 0.0
+
+    def meet(self, other: Task, words: list[str], distinct: set[str], row: int | None) -> None:
+        ours, theirs = self.task.from_conversation, other.from_conversation
+        likeness: Likeness
+        if ours and theirs and ours.mark == theirs.mark:
+            likeness, closeness = "drafted", 3.0
+        elif words and words == self.words:
+            likeness, closeness = "same", 2.0
+        else:
+            shared = len(distinct & self.distinct)
+            likeness, closeness = "similar", shared / (len(distinct) + len(self.distinct) - shared or 1)
+        if closeness >= SIMILAR and closeness > self.closest:
+            self.closest, self.draft.duplicate = closeness, Twin(likeness=likeness, task=other.id, row=row)

@@ -1,0 +1,78 @@
+"""How long a team keeps conversations, and the chore that deletes the older ones."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from django_scopes import scope, scopes_disabled
+from pydantic import Field
+
+from campaigns.engine.models import CampaignTask
+from campaigns.production.conversations import delete_conversations, lock_conversations
+from campaigns.production.models import Conversation, EarlySignal
+from campaigns.production.privacy.blanking import Reach, blank_tasks
+from campaigns.production.privacy.models import Retention
+from evalhub.schema import Schema
+from evalhub.teams import audit
+from evalhub.teams.models import Membership, Team
+from evalhub.text import counted
+
+BATCH = 500  # Conversations in one transaction, which holds up the arrival of others.
+BATCHES = 20  # For one team in a round, so that a worker that is told to stop need not wait long.
+
+
+class RetentionSpec(Schema):
+    days: int | None = Field(
+        None, ge=1, le=36_500, title="Keep conversations for, in days", description="Empty: for good."
+    )
+
+
+def retention_days() -> int | None:
+    return Retention.objects.values_list("days", flat=True).first()
+
+
+@transaction.atomic
+def set_retention(admin: Membership, spec: RetentionSpec) -> None:
+    if spec.days == retention_days():
+        return
+    if spec.days:
+        Retention.objects.update_or_create(team=admin.team, defaults={"days": spec.days})
+    else:
+        Retention.objects.all().delete()
+    how_long = counted(spec.days, "day") if spec.days else "good"
+    audit.record(admin, "retention.set", f"set conversations to be kept for {how_long}", days=spec.days)
+
+
+def expired(days: int) -> QuerySet[Conversation]:
+    """By whole days in UTC, so that the work is done once a day and not all day long."""
+    cutoff = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=days)
+    return Conversation.objects.filter(started_at__lt=cutoff, ended_at__lt=cutoff)
+
+
+def delete_expired() -> None:
+    with scopes_disabled():
+        teams = [retention.team for retention in Retention.objects.select_related("team")]
+    for team in teams:
+        with scope(team=team):
+            for _ in range(BATCHES):
+                if not (days := retention_days()) or not expired(days).exists():
+                    break
+                _delete_batch(team, days)
+
+
+@transaction.atomic
+def _delete_batch(team: Team, days: int) -> None:
+    """Tasks that a person drafted stay: they were chosen to be kept."""
+    lock_conversations(team)
+    conversations = list(expired(days).only("created_at", "end_user").order_by("started_at")[:BATCH])
+    marks = {conversation.task_id: conversation.provenance.mark for conversation in conversations}
+    tasks = [
+        task
+        for task in CampaignTask.objects.filter(key__in=marks)
+        for source in [task.content.get("from_conversation", {})]
+        if source.get("mark") == marks[task.key] and source.get("is_replay") and not source.get("is_erased")
+    ]
+    blank_tasks(Reach(team, tasks))
+    delete_conversations(team, [conversation.pk for conversation in conversations])
+    EarlySignal.objects.filter(created_at__lt=timezone.now() - timedelta(days=days)).delete()

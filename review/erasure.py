@@ -1,0 +1,54 @@
+"""The review app's part in an erasure: reviewers' notes, and evidence that has been signed."""
+
+from functools import partial
+from typing import Any
+
+from django.dispatch import receiver
+
+from campaigns.production.privacy.blanking import Reach, blank_about, blanking
+from campaigns.production.privacy.blanks import BLANK, renamed_tally
+from evalhub.teams import audit
+from evalhub.teams.bundle import BLANKED
+from evalhub.teams.members import lock_team
+from evalhub.teams.models import Team
+from evalhub.text import digest
+from review.queue.models import Label
+from review.releases.models import Signature
+from review.releases.signing import trials_digest
+
+
+@receiver(blanking)
+def _blank_notes(reach: Reach, **_: Any) -> None:
+    labels = Label.objects.filter(item__trial__in=reach.trials)
+    for name in ("note", "better_input", "better_expected"):
+        labels.exclude(**{name: ""}).update(**{name: BLANK})
+
+
+@receiver(blanking)
+def _blank_signatures(reach: Reach, **_: Any) -> None:
+    """The signed digests stay. The trail says what each has become, so that any other change is found."""
+    # Until the erasure is done, nobody signs what it is about to change.
+    lock_team(reach.actor if isinstance(reach.actor, Team) else reach.actor.team)
+    campaigns = reach.campaigns
+    # Only drafted tasks get into a golden set, and so into evidence. A shadow run gives it figures alone.
+    for signature in Signature.objects.select_related("release").iterator(20) if reach.golden_sets else ():
+        evidence = signature.evidence
+        is_on_set = evidence["policy"]["golden_set_id"] in reach.golden_sets
+        if is_on_set or any(line["id"] in campaigns for line in evidence["campaigns"]):
+            reach.afterwards.append(partial(_blank_signature, reach, signature, _digests(signature)))
+
+
+def _digests(signature: Signature) -> list[str]:
+    return [digest(signature.evidence), signature.trials_digest and trials_digest(signature.evidence)]
+
+
+def _blank_signature(reach: Reach, signature: Signature, before: list[str]) -> None:
+    signature.evidence = blank_about(signature.evidence, reach.keys)
+    for key, task in signature.evidence["tasks"].items():
+        task[1] = renamed_tally(task[1], reach.names.get(key, {}))
+    after = _digests(signature)
+    if after != before:
+        signature.save(update_fields=["evidence"])
+        summary = f"blanked one end user's text in the signed evidence of {signature.release}"
+        became = {old: new for old, new in zip(before, after, strict=True) if old != new}
+        audit.record(reach.actor, BLANKED, summary, release=signature.release_id, became=became)
