@@ -1,0 +1,132 @@
+"""What a shadow run found. It holds figures and no text of a conversation, so a signature can keep it."""
+
+from collections import Counter
+from typing import Self
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from campaigns.engine.models import Campaign
+from campaigns.production.shadow.models import ShadowRun
+from campaigns.reports.comparison import Comparison, compare_evidence, evidence_of, label_of
+from campaigns.reports.figures import Figures
+from evalhub.stats.intervals import Estimate
+from evalhub.text import counted, digest
+from evalhub.wording import percent, points
+
+_AGAINST = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
+
+
+class Shadow(BaseModel):
+    id: int
+    status: str = Field(description="running, paused, finished or cancelled.")
+    summary: str
+    candidate: str
+    production: str
+    campaign: int = Field(description="The candidate's tries.")
+    base: int = Field(description="Production's transcripts, under the same checks and judges.")
+    tools: str
+    graders: list[str]
+    conversations: int
+    drawn_from: int
+    days: int
+    is_simulated: bool
+    k: int
+    comparison: Comparison = Field(description="On a single try, as production had only one.")
+    pass_hat: Estimate | None = Field(description="The candidate's alone.")
+    trials: int
+    trials_done: int
+    unrecorded: int = Field(description="Tries that made a call with no recorded answer. In no figure.")
+    unscored: int = Field(description="The candidate's other tries without a verdict.")
+    caveats: list[str]
+    digest: str = Field(description="Of both sides' tasks and tallies.")
+
+    @classmethod
+    def of(cls, run: ShadowRun) -> Self:
+        base, candidate = run.base, run.candidate
+        before, after = evidence_of(base), evidence_of(candidate)
+        # The recording is a part of the candidate's task, but what is asked is the same.
+        comparison = compare_evidence({key: (after[key][0], tally) for key, (_, tally) in before.items()}, after, 1)
+        figures, statuses = Figures([tally for _, tally in after.values()]), {base.status, candidate.status}
+        found = cls(
+            id=run.pk,
+            status=next(status for status in ("paused", "running", "cancelled", "finished") if status in statuses),
+            summary=_summary(comparison),
+            candidate=label_of(candidate),
+            production=label_of(base),
+            campaign=candidate.pk,
+            base=base.pk,
+            tools=run.tools,
+            graders=_graders(base),
+            conversations=len(after),
+            drawn_from=run.drawn_from,
+            days=run.days,
+            is_simulated=run.is_simulated,
+            k=candidate.k,
+            comparison=comparison,
+            pass_hat=figures.pass_hat(candidate.k),
+            trials=candidate.trials_total,
+            trials_done=candidate.trials_done,
+            unrecorded=figures.total["unrecorded"],
+            unscored=figures.total["unscored"] - figures.total["unrecorded"],
+            caveats=[],
+            digest=digest([before, after]),
+        )
+        found.caveats = _caveats(found)
+        return found
+
+    @property
+    def verdict(self) -> str:
+        return self.comparison.verdict["mean"]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("finished", "cancelled")
+
+
+def shadow_runs() -> QuerySet[ShadowRun]:
+    return ShadowRun.objects.select_related("base", "candidate")
+
+
+def unrecorded_tools(run: ShadowRun) -> list[tuple[str, int, int]]:
+    """Each tool, the tries that stopped at it, and one of them."""
+    stopped = run.candidate.trials.filter(outcome="unscored", result__contains='"unrecorded"').order_by("-id")
+    tools = {id: result.get("sandbox", {}).get("unrecorded") for id, result in stopped.values_list("id", "result")}
+    first = {tool: id for id, tool in tools.items()}
+    return [(tool, count, first[tool]) for tool, count in Counter(tools.values()).most_common() if tool]
+
+
+def _graders(base: Campaign) -> list[str]:
+    checks = len(base.spec.get("checks", ()))
+    judges = [f"{judge['name']} {judge['version']}" for judge in base.spec.get("judges", ())]
+    return judges + [counted(checks, "check")] * bool(checks)
+
+
+def _summary(found: Comparison) -> str:
+    if not (found.mean and found.new.mean and found.base.mean):
+        return "No conversation has a verdict on both sides."
+    return (
+        f"{_AGAINST[found.verdict['mean']]} production on {counted(found.tasks, 'conversation')}: "
+        f"{percent(found.new.mean['value'])} of its tries pass, against {percent(found.base.mean['value'])} "
+        f"({points(found.mean['value'])} points)."
+    )
+
+
+def _caveats(found: Shadow) -> list[str]:
+    left_out = found.conversations - found.comparison.tasks
+    caveats = {
+        "The traffic is simulated, in whole or in part.": found.is_simulated,
+        "It was cancelled, so only some of its tries count.": found.status == "cancelled",
+        f"{found.unrecorded:,} of {counted(found.trials_done, 'try', 'tries')} made a call that was never "
+        "recorded. They count neither way, so the figures are of the tries that kept to production's calls.": (
+            found.unrecorded
+        ),
+        f"{counted(found.unscored, 'try', 'tries')} got no verdict for another reason.": found.unscored,
+        f"Left out: {counted(left_out, 'conversation')} without a verdict on one side.": (
+            left_out and found.has_ended
+        ),
+        "The tools answered from an environment, which may not hold what these users asked about.": (
+            found.tools == "environment"
+        ),
+    }
+    return [caveat for caveat, applies in caveats.items() if applies]

@@ -1,0 +1,214 @@
+"""Starting a shadow run. Both of its campaigns are unlisted, so no gate, history or calibration has them."""
+
+import random
+from collections import defaultdict
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Literal, Self
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import Field, model_validator
+
+from campaigns.agents.versions import save_settings
+from campaigns.diagnosis.consistency.analyzer import guessed_schema
+from campaigns.engine.lifecycle import Status, cancel_campaign, lock, set_status
+from campaigns.engine.models import Campaign, CampaignTask, Trial
+from campaigns.engine.rows import task_row
+from campaigns.engine.start import read_spec, write_unlisted
+from campaigns.golden.task import MAX_TURNS
+from campaigns.harness.sandbox.recording import Recording, recording_of
+from campaigns.production.conversations import lock_conversations
+from campaigns.production.models import Conversation
+from campaigns.production.shadow.models import ShadowRun
+from campaigns.production.watch.models import Watch
+from campaigns.production.watch.spec import WatchSpec
+from campaigns.spec import MAX_CONCURRENCY, MAX_TRIALS_PER_TASK, CampaignSpec
+from evalhub.errors import Conflict, Refusal
+from evalhub.outbound.protocols.base import Tool
+from evalhub.schema import ADVANCED, Name, Schema
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from evalhub.text import counted, shorten
+from evalhub.transcripts.messages import tool_calls
+
+MAX_CONVERSATIONS = 2000
+REAL_EFFECTS = (
+    "This agent runs its own tool loop. Whatever it does with tools of its own is real: "
+    "it may refund, send or delete again what it did in production, once for every try."
+)
+_GRADERS = ("checks", "judges", "policy_judge")
+
+
+class ShadowSettings(Schema):
+    size: int = Field(50, ge=1, le=MAX_CONVERSATIONS, title="Conversations", description="Drawn at random.")
+    days: int = Field(7, ge=1, le=3650, title="From the last days")
+    trials: int = Field(3, ge=1, le=MAX_TRIALS_PER_TASK, title="Tries of each")
+    max_cost: float | None = Field(
+        None,
+        gt=0,
+        title="Spending cap, in US dollars",
+        description="For the candidate and the judges together.",
+        json_schema_extra=ADVANCED,
+    )
+    concurrency: int = Field(4, ge=1, le=MAX_CONCURRENCY, title="Tries at a time", json_schema_extra=ADVANCED)
+    requests_per_minute: float | None = Field(
+        None, ge=0.1, description="The most calls to the candidate.", json_schema_extra=ADVANCED
+    )
+    production_version: Name | None = Field(
+        None, title="Only production's version", description="Empty: any.", json_schema_extra=ADVANCED
+    )
+
+
+class ShadowSpec(ShadowSettings):
+    agent: str | dict[str, Any] = Field(description="The candidate, as in a campaign.")
+    production_agent: Name | None = Field(None, description="As its conversations name it. Else the same.")
+    tools: Literal["recording", "environment", "own"] = "recording"
+    environment: str | dict[str, Any] | None = None
+    checks: list[Any] | None = Field(None, description="Without checks and judges: those of production.")
+    judges: list[Any] | None = None
+    policy_judge: str | dict[str, Any] | None = None
+    accept_real_effects: bool = Field(False, description="Needed for an agent that runs its own tool loop.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _environment_answers(cls, given: Any) -> Any:
+        return {"tools": "environment"} | given if isinstance(given, dict) and given.get("environment") else given
+
+    @model_validator(mode="after")
+    def _tools_fit(self) -> Self:
+        if (self.tools == "environment") != bool(self.environment):
+            raise ValueError("environment: name one if the tools are to answer from it, and only then")
+        return self
+
+
+def production_graders(agent_name: str) -> dict[str, Any]:
+    settings = Watch.objects.filter(agent_name=agent_name).values_list("settings", flat=True).first() or {}
+    return {key: settings[key] for key in _GRADERS if key in settings}
+
+
+def replayable(agent_name: str, days: int, version: str | None = None) -> QuerySet[Conversation]:
+    rows = Conversation.objects.filter(
+        agent_name=agent_name, started_at__gte=timezone.now() - timedelta(days=days), turns__lte=MAX_TURNS + 1
+    ).exclude(opening="")
+    return rows.filter(agent_version=version) if version else rows
+
+
+@transaction.atomic
+def start_shadow(member: Membership, asked: ShadowSpec) -> ShadowRun:
+    spec, agent_name = _candidate_spec(asked)
+    graders = WatchSpec.parse({"agent": agent_name} | {key: spec.dump().get(key) for key in _GRADERS})
+    lock_conversations(member.team)  # Else an erasure could pass between the reading and the saving.
+    ids = list(replayable(agent_name, asked.days, asked.production_version).values_list("id", flat=True))
+    if not ids:
+        label = f"{agent_name} {asked.production_version or ''}".strip()
+        raise Refusal(f"“{label}” has no conversation with a user's message in the last {counted(asked.days, 'day')}.")
+    chosen = Conversation.objects.filter(pk__in=random.sample(ids, min(asked.size, len(ids))))
+    conversations = list(chosen.select_related("transcript").order_by("id"))
+    tasks = [conversation.as_task() for conversation in conversations]
+    if asked.tools == "recording":
+        spec.recording = Recording(tools=_tools_of(spec, conversations))
+        for task, conversation in zip(tasks, conversations, strict=True):
+            task.state = recording_of(conversation.messages)
+    for judge in spec.judges:
+        save_settings(member, judge)
+    agent = save_settings(member, spec.agent)
+    candidate = write_unlisted(member, spec, tasks)
+    Campaign.objects.filter(pk=candidate.pk).update(agent=agent)
+    graders.concurrency = asked.concurrency
+    graders.max_cost = asked.max_cost and spec.max_cost and asked.max_cost - spec.max_cost
+    run = ShadowRun.objects.create(
+        team=member.team,
+        base=_write_base(member, graders, conversations),
+        candidate=candidate,
+        tools=asked.tools,
+        days=asked.days,
+        drawn_from=len(ids),
+        is_simulated=any(conversation.is_simulated for conversation in conversations),
+    )
+    for campaign_id in (run.candidate_id, run.base_id):
+        campaign, now = lock(campaign_id)
+        set_status(campaign, Status.RUNNING, now)
+    summary = f"started a shadow run of {agent} on {counted(len(tasks), 'conversation')}"
+    audit.record(member, "shadow.started", summary, shadow=run.pk, real_effects=spec.agent.has_own_loop)
+    return ShadowRun.objects.get(pk=run.pk)
+
+
+def cancel_shadow(member: Membership, run: ShadowRun) -> None:
+    for campaign_id in (run.candidate_id, run.base_id):
+        with suppress(Conflict):  # It has ended.
+            cancel_campaign(member, campaign_id)
+
+
+def _candidate_spec(asked: ShadowSpec) -> tuple[CampaignSpec, str]:
+    """Also the name of the agent in production."""
+    given = asked.model_dump(include={"agent", "environment", "trials", "concurrency", "requests_per_minute"})
+    given |= {"name": "Shadow run", "golden_set": "production"}
+    agent = read_spec(given).agent
+    agent_name = asked.production_agent or agent.name or ""
+    graders = asked.model_dump(include=set(_GRADERS), exclude_none=True)
+    if asked.checks is None and asked.judges is None:
+        graders = production_graders(agent_name) | graders
+    # The candidate's tries are many, and production's are only judged.
+    cap = asked.max_cost and asked.max_cost * asked.trials / (asked.trials + 1)
+    name = shorten(f"Shadow run of {agent.name} {agent.version}", 200)
+    spec = read_spec(given | graders | {"name": name, "max_cost": cap})
+    if spec.relay:
+        raise Refusal("agent: a Python function runs only where `evalhub run` does. Serve it over HTTP.")
+    if asked.tools == "recording":
+        CampaignSpec.parse(spec.dump() | {"recording": {}})  # Refuses an agent that could not reach them.
+    if agent.has_own_loop and not asked.accept_real_effects:
+        raise Refusal(f"{REAL_EFFECTS} To go on, confirm that this is safe (accept_real_effects).")
+    return spec, agent_name
+
+
+def _tools_of(spec: CampaignSpec, conversations: list[Conversation]) -> list[Tool]:
+    """The candidate's own schemas if it has any, else production's, else guesses from the recorded calls."""
+    if own := getattr(spec.agent, "tools", None):
+        return [Tool(name=tool.name, description=tool.description, parameters=tool.parameters) for tool in own]
+    used: dict[str, dict[str, Any]] = defaultdict(dict)
+    for call in (call for conversation in conversations for call in tool_calls(conversation.messages)):
+        arguments = call.parsed_arguments()
+        used[call.name] |= arguments if isinstance(arguments, dict) else {}
+    schemas = {name: {"name": name, "parameters": guessed_schema(given)} for name, given in used.items()}
+    schemas |= {tool["name"]: tool for conversation in conversations for tool in conversation.tools}
+    tools = []
+    for schema in schemas.values():
+        with suppress(Refusal):  # A name that no model could be offered.
+            tools.append(Tool.parse({key: schema[key] for key in Tool.model_fields if schema.get(key)}))
+    return tools
+
+
+def _write_base(member: Membership, graders: WatchSpec, conversations: list[Conversation]) -> Campaign:
+    """Production's own transcripts, waiting to be graded."""
+    spec = graders.grading(shorten(f"{graders.agent} in production, for a shadow run", 200))
+    versions = sorted({conversation.agent_version for conversation in conversations} - {""})
+    base = Campaign.objects.create(
+        team=member.team,
+        created_by=member.user,
+        source=Campaign.Source.PRODUCTION,
+        status=Status.PAUSED,
+        is_listed=False,
+        is_in_history=False,
+        name=spec.name,
+        k=1,
+        spec=spec.dump(),
+        agent_name=graders.agent,
+        agent_version=shorten(", ".join(versions), 200),
+        concurrency=spec.concurrency,
+        max_cost=spec.max_cost,
+        trials_total=len(conversations),
+    )
+    rows = CampaignTask.objects.bulk_create([task_row(base, one.as_task()) for one in conversations])
+    Trial.objects.bulk_create(
+        Trial(
+            campaign=base,
+            task=row,
+            number=1,
+            transcript_id=one.transcript_id,
+            result=one.as_result().model_dump(mode="json", exclude={"messages"}, exclude_defaults=True),
+        )
+        for row, one in zip(rows, conversations, strict=True)
+    )
+    return base
