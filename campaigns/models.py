@@ -9,6 +9,8 @@ from campaigns.golden import models as golden
 from campaigns.judges import models as judges
 from campaigns.operations import models as operations
 from campaigns.production import models as production
+from campaigns.production.privacy import models as privacy
+from campaigns.production.shadow import models as shadow
 from campaigns.production.watch import models as watch
 from campaigns.series import models as series
 from campaigns.stress import models as stress
@@ -22,8 +24,10 @@ __all__ = [
     "golden",
     "judges",
     "operations",
+    "privacy",
     "production",
     "series",
+    "shadow",
     "stress",
     "watch",
 ]

@@ -7,4 +7,5 @@ class Review(AppConfig):
     name = "review"
 
     def ready(self) -> None:
+        import_module("review.erasure")
         import_module("review.releases.later")  # It listens for campaigns that end.

@@ -27,11 +27,12 @@ def _blank_notes(reach: Reach, **_: Any) -> None:
 @receiver(blanking)
 def _blank_signatures(reach: Reach, **_: Any) -> None:
     """The signed digests stay. The trail says what each has become, so that any other change is found."""
+    if not reach.golden_sets:
+        return  # Only drafted tasks bring text into evidence. A shadow run gives it figures alone.
     # Until the erasure is done, nobody signs what it is about to change.
     lock_team(reach.actor if isinstance(reach.actor, Team) else reach.actor.team)
     campaigns = reach.campaigns
-    # Only drafted tasks get into a golden set, and so into evidence. A shadow run gives it figures alone.
-    for signature in Signature.objects.select_related("release").iterator(20) if reach.golden_sets else ():
+    for signature in Signature.objects.select_related("release").iterator(20):
         evidence = signature.evidence
         is_on_set = evidence["policy"]["golden_set_id"] in reach.golden_sets
         if is_on_set or any(line["id"] in campaigns for line in evidence["campaigns"]):

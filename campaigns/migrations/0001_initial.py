@@ -286,6 +286,15 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Retention',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('days', models.PositiveIntegerField()),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Schedule',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -297,6 +306,23 @@ class Migration(migrations.Migration):
                 ('set_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
             ],
+        ),
+        migrations.CreateModel(
+            name='ShadowRun',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+                ('tools', models.CharField(choices=[('recording', 'The recording'), ('environment', 'An environment'), ('own', "The agent's own tools")], max_length=20)),
+                ('days', models.PositiveIntegerField()),
+                ('drawn_from', models.PositiveIntegerField()),
+                ('is_simulated', models.BooleanField()),
+                ('base', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='shadow_as_base', to='campaigns.campaign')),
+                ('candidate', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='shadow_as_candidate', to='campaigns.campaign')),
+                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
+            ],
+            options={
+                'abstract': False,
+            },
         ),
         migrations.CreateModel(
             name='SideRun',
@@ -549,6 +575,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='judgeversion',
             constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_judgeversion'),
+        ),
+        migrations.AddConstraint(
+            model_name='retention',
+            constraint=models.UniqueConstraint(fields=('team',), name='one_retention'),
         ),
         migrations.AddConstraint(
             model_name='schedule',

@@ -45,7 +45,7 @@ def _values_of(evidence: Evidence, facet: str) -> Counter[str]:
     return Counter(value for task in evidence.tasks.values() for value in task.facets.get(facet, ()))
 
 
-def not_tested(evidence: Evidence, figures: Figures) -> list[str]:
+def not_tested(evidence: Evidence, figures: Figures, has_met_traffic: bool) -> list[str]:
     if not evidence.tasks:
         return ["Nothing has been tested under the policy."]
     languages = sorted(
@@ -53,6 +53,7 @@ def not_tested(evidence: Evidence, figures: Figures) -> list[str]:
     )
     has_risky = "high" in map(str.casefold, _values_of(evidence, "risk"))
     unscored = counted(figures.total["unscored"], "try", "tries")
+    tasks = counted(len(evidence.tasks), "task")
     stressed = {found.group for found in findings_of(evidence.campaigns) if found.pass_hat}
     gaps = {
         "Safety: no check or judge looked for harmful actions.": not figures.dimension_shares("safety").size,
@@ -66,13 +67,14 @@ def not_tested(evidence: Evidence, figures: Figures) -> list[str]:
         f"Languages other than {', '.join(languages)}.": 0 < len(languages) <= MOST_NAMED,
         "Cost: the price of its work is not known.": figures.cost() is None,
         f"{unscored} that got no verdict.": figures.total["unscored"],
-        f"Real traffic, and any request unlike these {counted(len(evidence.tasks), 'task')}.": True,
+        f"Real traffic, and any request unlike these {tasks}.": not has_met_traffic,
+        f"Any request unlike these {tasks} and the conversations of its shadow runs.": has_met_traffic,
     }
     return [gap for gap, is_open in gaps.items() if is_open]
 
 
 def six_questions(
-    evidence: Evidence, figures: Figures, shown: dict[str, Any], policy: Policy
+    evidence: Evidence, figures: Figures, shown: dict[str, Any], policy: Policy, on_traffic: str
 ) -> list[dict[str, str]]:
     mean, pass_hat, k, golden = shown["mean"], shown["pass_hat"], evidence.k, policy.golden_version
     if not mean:
@@ -95,7 +97,7 @@ def six_questions(
             f"It passed only some of its tries on {flaky:,} of {counted(len(evidence.tasks), 'task')}."
         ),
         "Graded by whom?": _graders(evidence, policy),
-        "Tried on real traffic?": "No. Every try was a test that EvalHub ran.",
+        "Tried on real traffic?": on_traffic,
     }
     return [{"question": question, "answer": answer} for question, answer in found.items()]
 

@@ -11,7 +11,7 @@ from campaigns.reports.figures import Figures
 from campaigns.reports.tally import scored
 from evalhub.stats.intervals import Estimate
 from evalhub.text import counted, digest, dump_json, shorten
-from review.releases import answers, cautions
+from review.releases import answers, cautions, traffic
 from review.releases.evidence import (
     Evidence,
     address_of,
@@ -36,7 +36,7 @@ def dossier_of(release: Release) -> Dossier:
 
 def basis_of(dossier: Dossier) -> str:
     """What two approvals must share to add up. A colleague who joins the team is not part of it."""
-    return digest([dossier[part] for part in ("policy", "tasks", "baseline", "gate", "disputed")])
+    return digest([dossier[part] for part in ("policy", "tasks", "baseline", "gate", "disputed", "shadows")])
 
 
 def compile_dossier(release: Release) -> Dossier:
@@ -48,6 +48,7 @@ def compile_dossier(release: Release) -> Dossier:
     figures = Figures([task.tally for task in evidence.tasks.values()])
     shown = _figures(figures, policy)
     changes = cautions.changes_since(release, baseline)
+    shadows = [traffic.shadow_line(found) for found in traffic.shadows_of(release)]
     health = health_of(evidence.campaigns[-1]) if evidence.campaigns else None
     gamed = (
         [f"{counted(health.gamed, 'task')} of the set can be passed without doing the work."]
@@ -76,11 +77,13 @@ def compile_dossier(release: Release) -> Dossier:
         },
         "comparison": _comparison(evidence, policy),
         "worst": _worst_failures(evidence),
-        "not_tested": answers.not_tested(evidence, figures),
-        "questions": answers.six_questions(evidence, figures, shown, policy),
+        "not_tested": answers.not_tested(evidence, figures, traffic.has_met_real_traffic(shadows)),
+        "questions": answers.six_questions(evidence, figures, shown, policy, traffic.traffic_answer(shadows)),
         "cautions": cautions.cautions(release, policy, campaigns, evidence)
         + gamed
-        + answers.under_stress(evidence),
+        + answers.under_stress(evidence)
+        + traffic.traffic_cautions(shadows),
+        "shadows": shadows,
         "health": health and health.model_dump(),
         "disputed": cautions.disputed(policy),
         "changes": changes,

@@ -36,6 +36,12 @@ def shadow_line(found: Shadow) -> Line:
     return line | own | {"verdict": found.verdict, "change": found.comparison.mean}
 
 
+def later_shadows(release: Release, signed: list[Line]) -> list[Line]:
+    """Those that have begun or ended since."""
+    known = {(line["id"], line["has_ended"]) for line in signed}
+    return [shadow_line(found) for found in shadows_of(release) if (found.id, found.has_ended) not in known]
+
+
 def _telling(lines: list[Line]) -> list[Line]:
     return [line for line in lines if line.get("change")]
 

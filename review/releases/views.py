@@ -40,6 +40,7 @@ from review.releases.policies import (
     run_under_policy,
     save_policy,
 )
+from review.releases.records import erasures_of
 from review.releases.schema import ReleaseRequest
 from review.releases.signing import (
     approvals,
@@ -49,6 +50,7 @@ from review.releases.signing import (
     why_not_approve,
     withdraw_release,
 )
+from review.releases.traffic import later_shadows
 
 PAGE_SIZE = 30
 
@@ -111,6 +113,8 @@ def _show_release(request: TeamRequest, release: Release, form: SignForm) -> Htt
         "later_campaigns": [campaign_line(one, policy) for one in campaigns if one.pk not in listed],
         "agent": AgentVersion.objects.get(name=release.agent_name, version=release.agent_version),
         "is_waiting": is_waiting,
+        "later_shadows": later_shadows(release, dossier["shadows"]) if release.decision else [],
+        "erasures": erasures_of(release.pk),
     }
     if is_waiting:
         context |= {

@@ -222,7 +222,7 @@ def _resampling(campaign: Campaign, spec: AnalysisSpec, found: Survey) -> Resamp
         raise Refusal("model: EvalHub does not know which model is behind these transcripts. Name it.")
     tools = {tool.name: tool for tool in (*known_tools(campaign), *spec.tools)}
     guessed = [
-        {"name": name, "parameters": {"type": "object", "properties": _guessed_properties(arguments)}}
+        {"name": name, "parameters": guessed_schema(arguments)}
         for name, arguments in found.unknown_tools.items()
     ]
     supplied = [tool.name for tool in spec.tools]
@@ -235,11 +235,12 @@ def _resampling(campaign: Campaign, spec: AnalysisSpec, found: Survey) -> Resamp
     return Resampling.parse(setting | {"model": model, "cautions": _cautions(campaign, model)})
 
 
-def _guessed_properties(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {
+def guessed_schema(arguments: dict[str, Any]) -> dict[str, Any]:
+    properties = {
         name: {"type": _JSON_TYPES[type(value)]} if type(value) in _JSON_TYPES else {}
         for name, value in arguments.items()
     }
+    return {"type": "object", "properties": properties}
 
 
 def _cautions(campaign: Campaign, model: Model) -> list[str]:

@@ -18,6 +18,7 @@ from campaigns.production.conversations import delete_conversations, end_user_di
 from campaigns.production.models import MARK_LENGTH, Conversation
 from campaigns.production.privacy.blanking import Reach, blank_tasks
 from campaigns.production.privacy.blanks import BLANK, blank_task
+from campaigns.production.watch.models import Watch
 from evalhub.db import update_rows
 from evalhub.errors import Refusal
 from evalhub.schema import Schema
@@ -169,7 +170,12 @@ def _drop_examples(tasks: list[Task]) -> None:
                 row.save(update_fields=[name])
 
 
-_JUDGES_KEPT_IN: list[tuple[Any, str]] = [(JudgeVersion, "settings"), (Study, "draft"), (Campaign, "spec")]
+_JUDGES_KEPT_IN: list[tuple[Any, str]] = [
+    (JudgeVersion, "settings"),
+    (Study, "draft"),
+    (Campaign, "spec"),
+    (Watch, "settings"),
+]
 
 
 def _judges_in(settings: dict[str, Any]) -> Iterator[dict[str, Any]]:

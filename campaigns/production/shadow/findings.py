@@ -46,11 +46,15 @@ class Shadow(BaseModel):
         base, candidate = run.base, run.candidate
         before, after = evidence_of(base), evidence_of(candidate)
         # The recording is a part of the candidate's task, but what is asked is the same.
-        comparison = compare_evidence({key: (after[key][0], tally) for key, (_, tally) in before.items()}, after, 1)
+        comparison = compare_evidence(
+            {key: (after[key][0], tally) for key, (_, tally) in before.items()}, after, 1
+        )
         figures, statuses = Figures([tally for _, tally in after.values()]), {base.status, candidate.status}
         found = cls(
             id=run.pk,
-            status=next(status for status in ("paused", "running", "cancelled", "finished") if status in statuses),
+            status=next(
+                status for status in ("paused", "running", "cancelled", "finished") if status in statuses
+            ),
             summary=_summary(comparison),
             candidate=label_of(candidate),
             production=label_of(base),
@@ -91,7 +95,9 @@ def shadow_runs() -> QuerySet[ShadowRun]:
 def unrecorded_tools(run: ShadowRun) -> list[tuple[str, int, int]]:
     """Each tool, the tries that stopped at it, and one of them."""
     stopped = run.candidate.trials.filter(outcome="unscored", result__contains='"unrecorded"').order_by("-id")
-    tools = {id: result.get("sandbox", {}).get("unrecorded") for id, result in stopped.values_list("id", "result")}
+    tools = {
+        id: result.get("sandbox", {}).get("unrecorded") for id, result in stopped.values_list("id", "result")
+    }
     first = {tool: id for id, tool in tools.items()}
     return [(tool, count, first[tool]) for tool, count in Counter(tools.values()).most_common() if tool]
 
@@ -118,7 +124,7 @@ def _caveats(found: Shadow) -> list[str]:
         "The traffic is simulated, in whole or in part.": found.is_simulated,
         "It was cancelled, so only some of its tries count.": found.status == "cancelled",
         f"{found.unrecorded:,} of {counted(found.trials_done, 'try', 'tries')} made a call that was never "
-        "recorded. They count neither way, so the figures are of the tries that kept to production's calls.": (
+        "recorded. They count neither way, so the figures are of tries that kept to production's calls.": (
             found.unrecorded
         ),
         f"{counted(found.unscored, 'try', 'tries')} got no verdict for another reason.": found.unscored,

@@ -74,7 +74,11 @@ class ShadowSpec(ShadowSettings):
     @model_validator(mode="before")
     @classmethod
     def _environment_answers(cls, given: Any) -> Any:
-        return {"tools": "environment"} | given if isinstance(given, dict) and given.get("environment") else given
+        return (
+            {"tools": "environment"} | given
+            if isinstance(given, dict) and given.get("environment")
+            else given
+        )
 
     @model_validator(mode="after")
     def _tools_fit(self) -> Self:
@@ -103,7 +107,9 @@ def start_shadow(member: Membership, asked: ShadowSpec) -> ShadowRun:
     ids = list(replayable(agent_name, asked.days, asked.production_version).values_list("id", flat=True))
     if not ids:
         label = f"{agent_name} {asked.production_version or ''}".strip()
-        raise Refusal(f"“{label}” has no conversation with a user's message in the last {counted(asked.days, 'day')}.")
+        raise Refusal(
+            f"“{label}” has no conversation with a user's message in the last {counted(asked.days, 'day')}."
+        )
     chosen = Conversation.objects.filter(pk__in=random.sample(ids, min(asked.size, len(ids))))
     conversations = list(chosen.select_related("transcript").order_by("id"))
     tasks = [conversation.as_task() for conversation in conversations]
@@ -166,7 +172,9 @@ def _candidate_spec(asked: ShadowSpec) -> tuple[CampaignSpec, str]:
 def _tools_of(spec: CampaignSpec, conversations: list[Conversation]) -> list[Tool]:
     """The candidate's own schemas if it has any, else production's, else guesses from the recorded calls."""
     if own := getattr(spec.agent, "tools", None):
-        return [Tool(name=tool.name, description=tool.description, parameters=tool.parameters) for tool in own]
+        return [
+            Tool(name=tool.name, description=tool.description, parameters=tool.parameters) for tool in own
+        ]
     used: dict[str, dict[str, Any]] = defaultdict(dict)
     for call in (call for conversation in conversations for call in tool_calls(conversation.messages)):
         arguments = call.parsed_arguments()

@@ -47,7 +47,10 @@ def shadow_page(request: TeamRequest, shadow_id: int) -> HttpResponse:
         return HttpResponseClientRefresh()
     changes = {change: len(keys) for change, keys in found.comparison.changes.items()}
     context = {"run": run, "found": found, "tone": TONES[found.verdict], "changes": changes}
-    context |= {"sides": [run.candidate, run.base], "unrecorded": unrecorded_tools(run) if found.unrecorded else []}
+    context |= {
+        "sides": [run.candidate, run.base],
+        "unrecorded": unrecorded_tools(run) if found.unrecorded else [],
+    }
     return render(request, "campaigns/production/shadow/shadow.html", context)
 
 
