@@ -56,6 +56,8 @@ class Stage:
     async def answer(self, agent: Agent, conversation: Conversation, caller: Caller) -> None:
         conversation.tools, conversation.call_tool = self.sandbox.tools, self._call
         await agent.answer(conversation, caller)
+        if self.sandbox.unrecorded:  # Later turns would be paid for, and count for nothing.
+            raise ProviderFault(UNRECORDED)
 
     async def _call(self, call: ToolCall) -> Message:
         if self.sandbox.broken:

@@ -21,6 +21,7 @@ from campaigns.golden.versions import save_version
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.judges.models import Study
+from campaigns.production.shadow.models import ShadowRun
 from campaigns.stress.variants import VariantSpec, derive_set
 from evalhub.api import TeamAPI
 from evalhub.teams.delivery import add_webhook
@@ -81,6 +82,9 @@ def objects(team, join):
     model = {"kind": "openai-chat", "model": "m", "url": agent["url"]}
     return {
         "analysis_id": start_analysis(admin, imported, AnalysisSpec(model=model)).pk,
+        "shadow_id": ShadowRun.objects.create(
+            team=team, base=base, candidate=campaign, tools="own", days=7, drawn_from=2, is_simulated=False
+        ).pk,
         "guidelines_id": advice.pk,
         "conversation_id": store_conversation(team, said=["On refunds, a@example.com"]).pk,
         "proof_id": proof.pk,

@@ -1,0 +1,156 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from campaigns.engine.models import Campaign
+from campaigns.harness.sandbox.recording import find_call
+from campaigns.production.watch.models import Watch
+from tests.judging import judge_at, judge_calls, says, script_judge, shown
+from tests.running import chat_reply
+from tests.shadowing import ask_shadow, model_at, served, shadow
+from tests.shop import as_http_agent, as_model, calling, shop
+from tests.support import store_conversation
+
+LOOK = ("get_order", {"order_id": "A100"})
+REFUND = ("refund", {"order_id": "A100", "amount": 30})
+CALLS = [(*LOOK, {"refunded": 0}), (*REFUND, {"ok": True}), (*LOOK, {"refunded": 30})]
+
+
+def play(service, script):
+    service.script = script
+    script_judge(service, lambda call: says("Done." in shown(call)))
+
+
+def http_agent(service):
+    return {"agent": {"name": "support-bot", "kind": "http", "url": service.url}, "accept_real_effects": True}
+
+
+def results_of(trial):
+    return [json.loads(message["content"]) for message in trial["messages"] if message["role"] == "tool"]
+
+
+def test_a_candidate_is_paired_with_what_production_did(run, team, service, pages):
+    for number in range(12):
+        served(team, f"c{number}", f"Refund {number}", CALLS, "Done." if number < 3 else "No.", cost=5.0)
+    served(team, "other", "Hello", agent_name="another")
+    served(team, "old", "Hello", started_at=datetime.now(UTC) - timedelta(days=8))
+    store_conversation(team, "silent", said=[])
+    play(service, as_model(calling(LOOK, REFUND, LOOK)))
+
+    found = shadow(run)
+
+    compared = found["comparison"]
+    assert (found["status"], found["conversations"], found["drawn_from"]) == ("finished", 12, 12)
+    assert (compared["base"]["mean"]["value"], compared["new"]["mean"]["value"]) == (0.25, 1)
+    assert (compared["mean"]["value"], compared["verdict"]["mean"]) == (0.75, "better")
+    assert (len(compared["changes"]["fixed"]), found["pass_hat"]["value"], found["caveats"]) == (9, 1, [])
+    assert len(judge_calls(service)) == 12 + 24
+    assert results_of(run.trials(found["campaign"])[0]) == [{"refunded": 0}, {"ok": True}, {"refunded": 30}]
+    assert Campaign.objects.get(pk=found["base"]).spent < 5  # Production's own bill was paid before.
+    assert run.api.get("campaigns/").json()["results"] == []
+    assert (
+        "Better than production on 12 conversations" in pages.get(f"/production/shadow/{found['id']}/").text
+    )
+    paired = run.api.get(f"campaigns/{found['campaign']}/compare/{found['base']}/").json()
+    assert (paired["mean"], paired["caveats"]) == (compared["mean"], [])
+
+
+@pytest.mark.parametrize("has_own_loop", [False, True])
+def test_a_call_that_was_never_recorded_is_no_failure(
+    run, team, service, pages, live_server, settings, has_own_loop
+):
+    settings.PUBLIC_URL = live_server.url
+    served(team, "same", "Refund it", CALLS)
+    served(team, "less", "Refund it too", [CALLS[0], ("refund", {"order_id": "A100", "amount": 5}, {})])
+    reordered = ("refund", {"amount": 30.0, "order_id": "A100"})
+    play(service, (as_http_agent if has_own_loop else as_model)(calling(LOOK, reordered, LOOK)))
+
+    found = shadow(run, **(http_agent(service) if has_own_loop else {}))
+
+    trials = run.report(found["campaign"])["trials"]
+    assert (trials["passed"], trials["failed"], trials["error"], trials["unscored"]) == (2, 0, 0, 2)
+    assert (found["unrecorded"], found["unscored"], found["comparison"]["tasks"]) == (2, 0, 1)
+    assert "2 of 4 tries made a call that was never recorded" in found["caveats"][0]
+    by_outcome = {trial["outcome"]: trial for trial in run.trials(found["campaign"])}
+    assert "no answer to this call" in by_outcome["unscored"]["reason"]
+    assert results_of(by_outcome["passed"]) == [{"refunded": 0}, {"ok": True}, {"refunded": 30}]
+    assert "<code>refund</code>" in pages.get(f"/production/shadow/{found['id']}/").text
+
+
+def test_a_recorded_answer_is_the_one_that_fits_the_moment():
+    recording = {"calls": [{"name": name, "arguments": arguments} for name, arguments, _ in CALLS]}
+    assert [find_call(recording, *LOOK, reached) for reached in range(4)] == [0, 2, 2, 2]
+    assert find_call(recording, "get_order", {"order_id": "a100"}, 0) is None
+
+
+def test_an_environment_answers_any_call_and_grades_neither_side(run, team, service):
+    served(team, "c", "Refund it")
+    play(service, as_model(calling(REFUND)))  # Against the shop's policy, which production was not held to.
+    found = shadow(run, environment=shop())
+    [scores] = {tuple(score["name"] for score in trial["scores"]) for trial in run.trials(found["campaign"])}
+    assert (found["tools"], found["unrecorded"], scores) == ("environment", 0, ("resolved",))
+    assert found["comparison"]["new"]["mean"]["value"] == 1
+
+
+def test_every_turn_is_sent_and_none_of_productions_replies(run, team, service):
+    store_conversation(team, said=["Hello, I am ada@example.com", "SECRET REPLY", "And my order?", "SECRET"])
+    play(service, lambda call: chat_reply("Done."))
+    shadow(run, trials=1)
+    *_, last = (call.body["messages"] for call in service.calls if call not in judge_calls(service))
+    assert [message["content"][:11] for message in last] == ["Hello, I am", "Done.", "And my orde"]
+    assert "ada@example.com" not in str(last)
+
+
+def test_an_agent_with_its_own_tools_starts_only_after_the_warning(run, team, service, pages):
+    served(team, "c", "Refund it", CALLS)
+    step = {"role": "assistant", "tool_calls": [{"id": "1", "name": "wire_money", "arguments": "{}"}]}
+    play(service, lambda call: {"output": "Done.", "messages": [step]})
+    refused = ask_shadow(run, **http_agent(service) | {"accept_real_effects": False})
+    assert "is real" in refused.json()["detail"]
+    assert (service.calls, Campaign.objects.count()) == ([], 0)
+
+    for tools in ("own", "recording"):  # It ignores the recording, and the judges see that it did.
+        found = shadow(run, **http_agent(service), tools=tools, trials=1)
+        assert "wire_money" in str(run.trials(found["campaign"])[0]["messages"])
+    assert "Its effects are real" in pages.get("/production/shadow/new/").text
+    run.api.post("agents/", model_at(service))
+    assert "Its effects are real" not in pages.get("/production/shadow/new/").text
+
+
+def test_the_form_starts_a_run_under_the_judges_that_watch_production(run, team, service, pages):
+    for number in range(5):
+        served(team, f"c{number}", "Refund it")
+    play(service, lambda call: chat_reply("Done."))
+    agent = run.api.post("agents/", model_at(service)).json()["id"]
+    judge = run.api.post("judges/", judge_at(service, version="7")).json()["id"]
+    watched = {"agent": "support-bot", "judges": [judge_at(service, version="7")]}
+    Watch.objects.update_or_create(team=team, agent_name="support-bot", defaults={"settings": watched})
+    assert shadow(run, judges=None, size=1)["graders"] == ["resolved 7"]
+
+    form = {"agent": agent, "tools": "recording", "size": 3, "days": 7, "trials": 1}
+    assert "Nothing would grade" in pages.post("/production/shadow/new/", form).text
+    page = pages.post("/production/shadow/new/", form | {"judges": judge}, follow=True).text
+    assert "3 conversations of support-bot, drawn at random from the 5" in page
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"production_agent": "nobody"}, "has no conversation"),
+        ({"production_version": "9"}, "has no conversation"),
+        ({"judges": []}, "Nothing would grade"),
+        ({"checks": [{"type": "contains"}]}, "no expected answer"),
+        ({"tools": "environment"}, "name one"),
+        ({"agent": {"kind": "python", "target": "a:b"}}, "Serve it over HTTP"),
+        ({"agent": {"kind": "http", "url": "http://127.0.0.1:9/", "request": {"q": "1"}}}, "tools_url"),
+        ({"max_cost": 1}, "no known price"),
+    ],
+)
+def test_what_cannot_be_run_is_refused_with_its_cause(api, team, changes, cause):
+    served(team, "c", "Refund it")
+    model = {"kind": "openai-chat", "model": "m", "url": "http://127.0.0.1:9/"}
+    usual = {"agent": model | {"name": "support-bot"}, "judges": [model | {"name": "j", "question": "OK?"}]}
+    refused = api.post("shadow-runs/", usual | changes)
+    assert (refused.status_code, Campaign.objects.count()) == (400, 0)
+    assert cause in refused.json()["detail"]
