@@ -216,6 +216,8 @@ class Task(Schema):
         content = self.dump()
         for label in ("id", "tags", "difficulty", "risk", "lock", "from_conversation"):
             content.pop(label, None)
+        if self.is_replay:
+            content.pop("state", None)  # A recording of what was asked already.
         return digest({key: value for key, value in content.items() if value})
 
 

@@ -45,10 +45,7 @@ class Shadow(BaseModel):
     def of(cls, run: ShadowRun) -> Self:
         base, candidate = run.base, run.candidate
         before, after = evidence_of(base), evidence_of(candidate)
-        # The recording is a part of the candidate's task, but what is asked is the same.
-        comparison = compare_evidence(
-            {key: (after[key][0], tally) for key, (_, tally) in before.items()}, after, 1
-        )
+        comparison = compare_evidence(before, after, 1)
         figures, statuses = Figures([tally for _, tally in after.values()]), {base.status, candidate.status}
         found = cls(
             id=run.pk,
