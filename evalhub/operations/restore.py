@@ -32,16 +32,21 @@ def restore_backup(backup: Backup) -> Resealed:
         nodes = [(app, name) for app, name in backup.manifest.migrations]
         steps = [step for step, _ in executor.migration_plan(executor.loader.graph.leaf_nodes())]
         executor.migrate(None, plan=[(step, False) for step in steps if (step.app_label, step.name) in nodes])
+        _check_references("DEFERRED")  # Tables are filled in any order, and some point at each other.
         for name, model in tables.items():
             _fill(name, model, backup)
         connection.check_constraints()
-        if connection.vendor == "postgresql":  # It alters no table that has checks pending.
-            connection.cursor().execute("SET CONSTRAINTS ALL IMMEDIATE")
+        _check_references("IMMEDIATE")  # PostgreSQL alters no table that has checks pending.
         call_command("migrate", verbosity=0, interactive=False)
         resealed = reseal_all(backup.manifest.keys)
     if connection.vendor == "postgresql":  # Else its first plans would be those for empty tables.
         connection.cursor().execute("ANALYZE")
     return resealed
+
+
+def _check_references(when: str) -> None:
+    if connection.vendor == "postgresql":
+        connection.cursor().execute(f"SET CONSTRAINTS ALL {when}")
 
 
 def _clear_the_ground() -> None:
