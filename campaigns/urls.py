@@ -15,6 +15,7 @@ urlpatterns = [
         "production.drafts",
         "production.privacy",
         "production.shadow",
+        "production.watch",
         "operations",
         "series",
         "stress",

@@ -1,16 +1,20 @@
 """The geometry of charts of rates. Templates in parts/ draw them, with no script."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from evalhub.stats.intervals import Estimate
+from evalhub.text import shorten
 from evalhub.wording import money
 
 WIDTH, HEIGHT = 600, 270
 LEFT, RIGHT, TOP, BOTTOM = 46, 586, 12, 238
 MAX_TICKS = 10
+MARK_ROWS = 4
+FEWEST_COLUMNS = 7
 
 
 @dataclass(frozen=True)
@@ -20,17 +24,68 @@ class Line:
     estimates: Sequence[Estimate | None]
 
 
-def line_chart(title: str, labels: Sequence[str], lines: Sequence[Line]) -> dict[str, Any]:
-    """Rates from 0 to 1 over evenly spaced labels. A missing estimate leaves a gap."""
+class Mark(NamedTuple):
+    place: int  # Among the labels.
+    text: str
+
+
+def line_chart(
+    title: str,
+    labels: Sequence[str],
+    lines: Sequence[Line],
+    marks: Sequence[Mark] = (),
+    shades: Mapping[int, str] | None = None,
+    most_ticks: int = MAX_TICKS,
+) -> dict[str, Any]:
+    """Rates from 0 to 1 over evenly spaced labels. A missing estimate leaves a gap.
+
+    `shades` names a class of the stylesheet for the background of some places.
+    """
     step = (RIGHT - LEFT - 40) / max(len(labels) - 1, 1)
     xs = [round(LEFT + 20 + place * step, 1) for place in range(len(labels))]
-    every = max(1, math.ceil(len(labels) / MAX_TICKS))
+    every = max(1, math.ceil(len(labels) / most_ticks))
     return {
         "title": title,
         **_frame(),
         "ticks": [{"x": x, "label": label} for x, label in list(zip(xs, labels, strict=True))[::every]],
         "lines": [_drawn(line, xs, labels) for line in lines],
+        "marks": [
+            {
+                "x": xs[mark.place],
+                "y": BOTTOM - 8 - number % MARK_ROWS * 20,
+                "text": shorten(mark.text, 30),
+                "is_on_the_left": xs[mark.place] > WIDTH / 2,
+            }
+            for number, mark in enumerate(sorted(marks))
+        ],
+        "shades": [
+            {"look": look, "x": round(left, 1), "width": round(min(run[-1] + step / 2, RIGHT) - left, 1)}
+            for look, places in groupby(range(len(xs)), (shades or {}).get)
+            if look and (run := [xs[place] for place in places]) and (left := max(run[0] - step / 2, LEFT))
+        ],
     }
+
+
+def amount_chart(
+    title: str, labels: Sequence[str], amounts: Sequence[float | None], write: Callable[[float], str]
+) -> dict[str, Any] | None:
+    """Small columns from 0, in percentages of any box. A missing amount has no column, and 0 a thin one."""
+    known = [amount for amount in amounts if amount is not None]
+    if not known:
+        return None
+    step = 100 / max(len(labels), FEWEST_COLUMNS)
+    start = 100 - step * len(labels)
+    columns = [
+        {
+            "x": f"{start + (place + 0.12) * step:.2f}%",
+            "y": f"{100 - height:.1f}%",
+            "height": f"{height:.1f}%",
+            "text": f"{label}: {write(amount)}",
+        }
+        for place, (label, amount) in enumerate(zip(labels, amounts, strict=True))
+        if amount is not None and (height := max(2, 100 * amount / (max(known) or 1)))
+    ]
+    return {"title": title, "columns": columns, "width": f"{step * 0.76:.2f}%", "most": write(max(known))}
 
 
 @dataclass(frozen=True)
@@ -66,7 +121,8 @@ def cost_chart(points: Sequence[Point], bar: float) -> dict[str, Any]:
 
 def _frame() -> dict[str, Any]:
     return {
-        "box": {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT, "bottom": BOTTOM},
+        "box": {"width": WIDTH, "height": HEIGHT, "left": LEFT, "right": RIGHT}
+        | {"top": TOP, "bottom": BOTTOM, "depth": BOTTOM - TOP},
         "levels": [{"y": _y(level / 4), "value": level / 4} for level in range(5)],
     }
 

@@ -1,5 +1,6 @@
 """How figures are written, on pages and in the terminal alike. Missing is a dash, never 0."""
 
+from datetime import date
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The command line uses this module, and starts faster without numpy.
@@ -47,6 +48,10 @@ def money(dollars: float | None) -> str:
     if dollars < 0.000001:
         return "<$0.000001"
     return f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.{4 if dollars >= 0.001 else 6}f}"
+
+
+def day_and_month(day: date) -> str:
+    return f"{day.day} {day:%b}"
 
 
 def duration(seconds: float | None) -> str:

@@ -9,3 +9,4 @@ class Review(AppConfig):
     def ready(self) -> None:
         import_module("review.erasure")
         import_module("review.releases.later")  # It listens for campaigns that end.
+        import_module("review.production")

@@ -30,10 +30,10 @@ LEVELS = [
 
 
 def report_of(campaign: Campaign) -> schema.Report:
-    """An ended campaign never changes, so its report is kept."""
+    """An ended campaign's report is kept. Only production's late arrivals ever add to one."""
     if not campaign.has_ended:
         return _build(campaign)
-    key = f"report:{campaign.pk}:{campaign.created_at.timestamp()}"
+    key = f"report:{campaign.pk}:{campaign.created_at.timestamp()}:{campaign.trials_done}"
     report: Any = cache.get_or_set(key, lambda: _build(campaign), timeout=None)
     if worst := worst_of(findings_of([campaign])):  # A stress test comes later.
         dimensions = report.dimensions | {"robustness": worst.pass_hat}

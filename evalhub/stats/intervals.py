@@ -1,6 +1,8 @@
 """The interval behind every rate: a Bayesian bootstrap over tasks, matched to a Beta."""
 
+import math
 from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -79,3 +81,28 @@ def effective_counts(hits: ArrayLike, weights: ArrayLike) -> tuple[float, float]
     h, w = np.asarray(hits, dtype=float), np.asarray(weights, dtype=float)
     scale = w.sum() / (w * w).sum()
     return float(h.sum() * scale), float((w - h).sum() * scale)
+
+
+def weighted_rate(groups: Sequence[tuple[int, int, float]]) -> Estimate | None:
+    """From each group's hits, size and weight for a unit: Jeffreys' interval at the effective size."""
+    total = sum(size * weight for _, size, weight in groups)
+    if not total:
+        return None
+    rate = sum(hits * weight for hits, _, weight in groups) / total
+    size = total**2 / sum(size * weight**2 for _, size, weight in groups)
+    return holding(rate, *betaincinv(rate * size + 0.5, (1 - rate) * size + 0.5, TAILS))
+
+
+def difference(new: Estimate, base: Estimate) -> Estimate:
+    """Of two independent rates, by Newcombe's method: each end adds the two margins in squares."""
+    change = new["value"] - base["value"]
+    under = math.hypot(new["value"] - new["low"], base["high"] - base["value"])
+    over = math.hypot(new["high"] - new["value"], base["value"] - base["low"])
+    return holding(change, change - under, change + over)
+
+
+def quantile_of_counts(counts: Mapping[float, int], share: float) -> float | None:
+    """The least value that this share of all are at or under."""
+    values = sorted(counts)
+    so_far = np.cumsum([counts[value] for value in values])
+    return values[int(np.searchsorted(so_far, tidy(share * so_far[-1])))] if values else None

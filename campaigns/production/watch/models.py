@@ -8,9 +8,12 @@ from django.urls import reverse
 from campaigns.engine.models import Campaign, Trial
 from campaigns.production.models import Conversation
 from campaigns.production.watch.spec import WatchSpec
+from campaigns.reports.tally import scored
 from evalhub.db import JSONText
 from evalhub.teams.models import TeamOwned, User
 from evalhub.teams.scoping import TeamManager
+
+MOST_MISSED = 0.1
 
 
 class Watch(TeamOwned):
@@ -55,11 +58,11 @@ class Day(models.Model):
     graders = JSONText(default=dict)  # {"judges": {name: version}, "digest": of all that grades}
     # Visits of a lower rank are judged. A limit lowers it, so that what is judged stays a random share.
     share = models.FloatField(null=True)
-    drawn_from = models.PositiveIntegerField(default=0)  # Conversations that had an equal chance.
+    missed = models.PositiveIntegerField(default=0)  # Those of a lower rank that were not, all the same.
     is_capped = models.BooleanField(default=False)
 
     last_summed = models.BigIntegerField(default=0)  # A trial's id.
-    outcomes = JSONText(default=dict)  # Trials by outcome, and `spent`.
+    outcomes = JSONText(default=dict)  # Trials by outcome, and `spent` on grading them.
     verdicts = JSONText(default=dict)  # Trials by campaigns.production.watch.gap.verdict_key.
     failures = JSONText(default=dict)  # Trials by failure type.
     corrected = JSONText(null=True)  # The review app writes it.
@@ -78,6 +81,19 @@ class Day(models.Model):
     @property
     def volume(self) -> int:
         return int(self.traffic.get("conversations", 0))
+
+    @property
+    def passed(self) -> int:
+        return int(self.outcomes.get("passed", 0))
+
+    @property
+    def judged(self) -> int:
+        return scored(self.outcomes)
+
+    @property
+    def is_partial(self) -> bool:
+        """So many came too late to be judged that its rate may not speak for the day."""
+        return self.missed > MOST_MISSED * (self.missed + self.judged + self.outcomes.get("unscored", 0))
 
 
 class Visit(models.Model):

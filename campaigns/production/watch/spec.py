@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from campaigns.harness.checks import AnyCheck
-from campaigns.harness.checks.base import AnswerCheck
+from campaigns.harness.checks.base import AnswerCheck, Check
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.sandbox.expressions import fields_used
 from campaigns.spec import MAX_CONCURRENCY, RegradeSpec
@@ -14,6 +14,16 @@ from evalhub.schema import ADVANCED, PERCENT, Name, Schema
 MAX_JUDGED = 20_000
 # They read an environment's state, or ask the team's API as things are just after a trial.
 NEED_A_LAB = ("invariant", "probe")
+
+
+def why_not_in_production(check: Check) -> str:
+    """A check that can never decide would leave every passing conversation unscored."""
+    condition = getattr(check, "condition", None)
+    if check.type in NEED_A_LAB or (condition and fields_used(condition, "state")):
+        return "reads a state, and a real conversation has none on record."
+    if isinstance(check, AnswerCheck) and not check.value:
+        return "needs an expected answer, and a real conversation has none. Give the check a text."
+    return ""
 
 
 class Sampling(Schema):
@@ -73,12 +83,8 @@ class WatchSpec(Sampling):
         if not self.checks and not self.judges:
             raise ValueError("Nothing would grade the conversations. Add a check or a judge.")
         for check in self.checks:
-            name = check.name or check.describe()
-            if isinstance(check, AnswerCheck) and not check.value:
-                raise ValueError(f"“{name}”: a real conversation has no expected answer. Give it a text.")
-            condition = getattr(check, "condition", None)
-            if check.type in NEED_A_LAB or (condition and fields_used(condition, "state")):
-                raise ValueError(f"“{name}” reads a state, and a real conversation has none on record.")
+            if why := why_not_in_production(check):
+                raise ValueError(f"“{check.name or check.describe()}” {why}")
         return self
 
     def grading(self, name: str) -> RegradeSpec:

@@ -1,0 +1,154 @@
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from campaigns.production.models import Conversation
+from campaigns.production.watch.alerts import Drift
+from campaigns.production.watch.forms import WatchForm
+from campaigns.production.watch.models import Watch
+from campaigns.production.watch.overview import (
+    USUAL_DAYS,
+    Overview,
+    Traffic,
+    days_of,
+    drift_state,
+    overview_of,
+    pooled_rate,
+    today,
+)
+from campaigns.production.watch.settings import set_watch, stop_watch
+from evalhub.charts import Line, Mark, amount_chart, line_chart
+from evalhub.errors import Refusal
+from evalhub.teams.access import TeamRequest, requires
+from evalhub.teams.models import Ability
+from evalhub.wording import day_and_month, duration, money, percent
+
+WINDOWS = (14, USUAL_DAYS, 90)
+INDEX_DAYS = 14
+SHADES = {"drop": "A drop", "gap": "No traffic"}
+AGENTS_A_PAGE = 25
+
+
+@requires(Ability.VIEW)
+def index(request: TeamRequest) -> HttpResponse:
+    watches = Watch.objects.order_by("-is_on", "agent_name")
+    page = Paginator(watches, AGENTS_A_PAGE).get_page(request.GET.get("page"))
+    context = {
+        "page": page,
+        "rows": [_row(watch) for watch in page],
+        "days": INDEX_DAYS,
+        "is_counting": not page and Conversation.objects.exists(),
+    }
+    return render(request, "campaigns/production/watch/index.html", context)
+
+
+def _row(watch: Watch) -> dict[str, Any]:
+    days = days_of(watch, INDEX_DAYS)
+    return {
+        "watch": watch,
+        "traffic": Traffic.of([day.traffic for day in days]),
+        "rate": pooled_rate(days),
+        "drift": drift_state(watch, Drift(watch), today()),
+        "is_paused": watch.problem or any(day.campaign and day.campaign.status == "paused" for day in days),
+        "last": watch.days.order_by("date").only("date", "watch").last(),
+    }
+
+
+@requires(Ability.VIEW)
+def agent_page(request: TeamRequest, watch_id: int) -> HttpResponse:
+    watch = get_object_or_404(Watch, pk=watch_id)
+    length = next((days for days in WINDOWS if str(days) == request.GET.get("days")), USUAL_DAYS)
+    overview = overview_of(watch, length)
+    context = {
+        "watch": watch,
+        "overview": overview,
+        "length": length,
+        "windows": WINDOWS,
+        "rate_chart": _rate_chart(overview),
+        "charts": _traffic_charts(overview),
+        "gaps": sum(day.state == "no_traffic" for day in overview.days),
+        "is_busy": any(day.state in ("judging", "waiting") for day in overview.days),
+        "failures": sum(kind.failures for kind in overview.failure_types),
+    }
+    return render(request, "campaigns/production/watch/agent.html", context)
+
+
+def _rate_chart(overview: Overview) -> dict[str, Any] | None:
+    days = overview.days
+    if not any(day.rate for day in days):
+        return None
+    lines = [Line("Passed, by the graders", "main", [day.rate for day in days])]
+    if any(day.corrected for day in days):
+        corrected = [day.corrected.mean if day.corrected else None for day in days]
+        lines.insert(0, Line("Corrected by reviewers", "second", corrected))
+    marks = [
+        Mark(
+            (one.signed_at.date() - days[0].date).days,
+            f"{one.version} {'signed' if one.holds else 'revoked'}",
+        )
+        for one in overview.releases
+    ]
+    marks += [Mark(place, "new graders") for place, day in enumerate(days) if day.has_new_graders]
+    shades = {place: "drop" for place, day in enumerate(days) if day.is_in_drop}
+    shades |= {place: "gap" for place, day in enumerate(days) if day.state == "no_traffic"}
+    labels = [day_and_month(day.date) for day in days]
+    names = {look: name for look, name in SHADES.items() if look in shades.values()}
+    chart = line_chart("The share that passed, by day", labels, lines, marks, shades, most_ticks=6)
+    return chart | {"shade_names": names}
+
+
+def _traffic_charts(overview: Overview) -> dict[str, Any]:
+    labels = [day_and_month(day.date) for day in overview.days]
+    measures: dict[str, Any] = {
+        "volume": ("Conversations", lambda t: t.conversations, "{:,.0f}".format),
+        "cost": ("Cost of a conversation", lambda t: t.cost_each, money),
+        "latency": ("Median time", lambda t: t.median_seconds, duration),
+        "feedback": (
+            "Thumbs down",
+            lambda t: t.thumbs_down / t.conversations if t.conversations else None,
+            percent,
+        ),
+    }
+    return {
+        name: amount_chart(
+            f"{title}, by day",
+            labels,
+            [read(day.traffic) if day.traffic else None for day in overview.days],
+            write,
+        )
+        for name, (title, read, write) in measures.items()
+    }
+
+
+@requires(Ability.EDIT)
+def edit(request: TeamRequest, watch_id: int) -> HttpResponse:
+    watch, refusal = get_object_or_404(Watch, pk=watch_id), ""
+    form = WatchForm(watch, request.POST if request.method == "POST" else None)
+    if request.method == "POST":
+        try:
+            set_watch(request.member, form.spec())
+        except Refusal as cause:
+            refusal = str(cause)
+        else:
+            messages.success(request, "Saved. Each day is judged once it is over.")
+            return redirect(watch)
+    days = days_of(watch, INDEX_DAYS)
+    context = {
+        "watch": watch,
+        "form": form,
+        "refusal": refusal,
+        "usual_volume": round(sum(day.volume for day in days) / len(days)) if days else 0,
+    }
+    return render(request, "campaigns/production/watch/edit.html", context)
+
+
+@requires(Ability.EDIT)
+@require_POST
+def stop(request: TeamRequest, watch_id: int) -> HttpResponse:
+    watch = get_object_or_404(Watch, pk=watch_id)
+    stop_watch(request.member, watch)
+    return redirect(watch)

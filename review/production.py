@@ -1,0 +1,78 @@
+"""Review's part in production. It listens, as `campaigns` may not call it."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+from django.utils import timezone
+from django_scopes import scope
+
+from campaigns.engine.models import Trial
+from campaigns.production.watch.flagged import conversations_flagged
+from campaigns.production.watch.gap import SignOff, sign_offs_wanted
+from campaigns.production.watch.judging import day_judged, failures_of
+from campaigns.production.watch.models import Day
+from evalhub.teams.models import Membership
+from review.calibration.corrected import corrected_figures
+from review.queue.labels import sample_settled
+from review.queue.models import Sample
+from review.queue.samples import SampleSpec, draw_sample, send_to_review
+from review.releases.models import Release
+
+DRAWN_FOR = timedelta(days=3)  # An import of past months must not bury reviewers.
+
+
+@receiver(conversations_flagged)
+def queue_flagged(member: Membership, trials: list[Trial], **details: Any) -> None:
+    for trial in trials:
+        send_to_review(member, trial)
+
+
+@receiver(day_judged)
+@transaction.atomic
+def draw_daily_sample(day: Day, **details: Any) -> None:
+    watch = day.watch
+    member = Membership.objects.filter(user=watch.set_by_id).first()
+    is_recent = timezone.now() - day.ends_at < DRAWN_FOR
+    if member and day.campaign and is_recent and watch.is_on and watch.spec.review_size:
+        draw_sample(member, day.campaign, SampleSpec(by="trial", size=watch.spec.review_size))
+
+
+@receiver(sample_settled)
+def correct_day(sample: Sample, **details: Any) -> None:
+    """The day keeps the figure, as its trials may be deleted."""
+    with scope(team=sample.team):
+        day = Day.objects.filter(campaign=sample.campaign_id).first()
+        if not day:
+            return
+        found = corrected_figures(sample.campaign, completed_only=True)
+        day.failures = failures_of(day)
+        if found.mean:
+            day.corrected = {
+                "mean": found.mean,
+                "labels": found.labels,
+                "is_simulated": found.is_simulated,
+                "judged": sum(n for _, n in found.sources[0].sample.population.values()),
+            }
+        day.save(update_fields=["corrected", "failures"])
+
+
+@receiver(sign_offs_wanted)
+def list_sign_offs(agent_name: str, **details: Any) -> list[SignOff]:
+    once_approved = Release.objects.filter(
+        agent_name=agent_name, status__in=[*Release.SIGNED_OFF, Release.Status.REVOKED]
+    )
+    return [
+        SignOff(
+            release=release.pk,
+            version=release.agent_version,
+            signed_at=signature.created_at,
+            holds=release.is_signed_off,
+            mean=(mean := signed["figures"]["mean"]) and mean["estimate"]["value"],
+            judges={judge["name"]: judge["version"] for judge in signed["policy"]["settings"]["judges"]},
+            campaigns=[line["id"] for line in signed["campaigns"] if not line["why_not"]],
+        )
+        for release in once_approved.select_related("decision").order_by("decision_id")
+        if (signature := release.decision) and (signed := signature.evidence)
+    ]
