@@ -86,7 +86,7 @@ def gap_of(agent_name: str, sign_offs: Sequence[SignOff], days: Sequence[Day]) -
     if own := _days_of("", after):
         found = _compare(newest, "", own)
         found.notes.append(
-            f"The conversations name no version, so those after the sign-off are taken to be of {newest.version}."
+            f"They name no version, so conversations after the sign-off are taken to be of {newest.version}."
         )
         return found
     running = sorted({version for day in days for version in _versions(day) if version})
@@ -173,5 +173,5 @@ def _production_mean(version: str, days: Sequence[Day], judges: list[str]) -> tu
 
 
 def weight_of(day: Day) -> float:
-    """The conversations that each drawn one stands for. Else a busy day under its cap would count too little."""
+    """How many each drawn conversation stands for. Else a busy day under its cap would count too little."""
     return max(1, day.volume / (day.judged + day.outcomes.get("unscored", 0)))

@@ -22,6 +22,7 @@ from campaigns.harness.judges.judge import Judge
 from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.judges.models import Study
 from campaigns.production.shadow.models import ShadowRun
+from campaigns.production.watch.models import Watch
 from campaigns.stress.variants import VariantSpec, derive_set
 from evalhub.api import TeamAPI
 from evalhub.teams.delivery import add_webhook
@@ -87,6 +88,7 @@ def objects(team, join):
         ).pk,
         "guidelines_id": advice.pk,
         "conversation_id": store_conversation(team, said=["On refunds, a@example.com"]).pk,
+        "watch_id": Watch.objects.create(team=team, agent_name="refunds-bot").pk,
         "proof_id": proof.pk,
         "sample_id": sample.pk,
         "item_id": item.pk,
@@ -202,5 +204,5 @@ def test_a_stranger_finds_no_page_at_the_teams_address(objects, stranger):
 
 def test_a_reviewer_can_open_nothing_that_shows_results():
     for route in GUARDED:
-        if re.match(r"(api/v1/)?(campaigns|trials|golden-sets|agents)/", route.pattern):
+        if re.match(r"(api/v1/)?(campaigns|trials|golden-sets|agents|production)/", route.pattern):
             assert not {Ability.BELONG, Ability.REVIEW} & set(route.abilities().values()), route.pattern
