@@ -110,7 +110,7 @@ class Migration(migrations.Migration):
                 ('is_open', models.BooleanField(default=False)),
                 ('graders', evalhub.db.JSONText(default=dict)),
                 ('share', models.FloatField(null=True)),
-                ('drawn_from', models.PositiveIntegerField(default=0)),
+                ('missed', models.PositiveIntegerField(default=0)),
                 ('is_capped', models.BooleanField(default=False)),
                 ('last_summed', models.BigIntegerField(default=0)),
                 ('outcomes', evalhub.db.JSONText(default=dict)),

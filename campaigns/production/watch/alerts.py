@@ -94,6 +94,6 @@ def tell_of_pause(campaign: Campaign, **details: Any) -> None:
     others = Campaign.objects.filter(day__watch=day.watch, status=Status.PAUSED).exclude(pk=campaign.pk)
     if not others.filter(pause_reason=campaign.pause_reason, day__date__gte=day.date - NEWS_FOR).exists():
         subject = f"The judging of {day.watch} in production is paused"
-        notify(
-            campaign.team, Topic.CAMPAIGN_PAUSED, subject, campaign.pause_reason, day.watch.get_absolute_url()
-        )
+        # Not the reason itself: it may quote a conversation, which an erasure could not take back.
+        text = "Until it goes on, a drop would go unnoticed. Its page says why it stopped."
+        notify(campaign.team, Topic.CAMPAIGN_PAUSED, subject, text, day.watch.get_absolute_url())

@@ -80,11 +80,9 @@ def new_campaign(member: Membership, watch: Watch, what: str) -> Campaign:
 def write_trials(campaign: Campaign, visits: Sequence[Visit]) -> list[Trial]:
     """A waiting trial for each, with its record. The caller saves the campaign."""
     conversations = [visit.conversation for visit in visits]
-    keys = campaign.tasks.filter(key__in=[one.key for one in conversations]).values_list("key", flat=True)
-    taken, tasks = set(keys), []  # A deleted conversation's id may come again.
+    tasks = []
     for one in conversations:
         task = one.as_task()
-        task.id = f"{one.key} ({one.pk})" if one.key in taken else one.key
         task.tags = [shorten(f"version {one.agent_version}", 200)] if one.agent_version else []
         tasks.append(task_row(campaign, task))
     CampaignTask.objects.bulk_create(tasks)

@@ -10,6 +10,7 @@ The keys:
 
 import random
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from datetime import UTC, date
 
 from django.db import transaction
@@ -68,7 +69,7 @@ def count_batch(team: Team) -> int:
     for conversation in conversations:
         day_id, traffic = day_ids[_place(conversation)], traffic_of(conversation)
         if visit := visits.get(conversation.pk):
-            add(changes[visit.day_id], {key: -amount for key, amount in visit.traffic.items()})
+            add(changes[visit.day_id], _taken_back(visit))
         else:
             new.append(visit := Visit(conversation=conversation, rank=random.random()))
         if visit.day_id != day_id:
@@ -76,13 +77,8 @@ def count_batch(team: Team) -> int:
         visit.day_id, visit.traffic = day_id, traffic
         visit.awaits_review = bool({"down", "handed_off"} & set(traffic)) and not visit.flagged_trial_id
         add(changes[day_id], traffic)
-    days, now = (
-        list(Day.objects.filter(pk__in=changes).order_by("id").select_for_update(no_key=True, of=["self"])),
-        timezone.now(),
-    )
+    days, now = _changed_days(changes), timezone.now()
     for day in days:
-        total = add(day.traffic, changes[day.pk])
-        day.traffic = {key: round(amount, 10) for key, amount in total.items() if round(amount, 10)}
         if day.pk in joined:
             arrived = max(one.created_at for one in conversations if day_ids[_place(one)] == day.pk)
             day.arrived_at, day.waits_since = max(day.arrived_at or arrived, arrived), day.waits_since or now
@@ -91,6 +87,29 @@ def count_batch(team: Team) -> int:
     Visit.objects.bulk_create(new)
     Conversation.objects.filter(pk__in=[one.pk for one in conversations]).update(is_counted=True)
     return len(conversations)
+
+
+@transaction.atomic
+def uncount(conversation_ids: Collection[int]) -> None:
+    """Before they are deleted as doubles: they have turned out to be parts of other conversations."""
+    doubles = Conversation.objects.filter(pk__in=conversation_ids).only("id").select_for_update()
+    changes: dict[int, Tally] = defaultdict(dict)
+    for visit in Visit.objects.filter(conversation__in=list(doubles)):
+        add(changes[visit.day_id], _taken_back(visit))
+    update_rows(Day, _changed_days(changes), ["traffic"])
+
+
+def _taken_back(visit: Visit) -> Tally:
+    return {key: -amount for key, amount in visit.traffic.items()}
+
+
+def _changed_days(changes: dict[int, Tally]) -> list[Day]:
+    """Locked, for the caller to save."""
+    days = list(Day.objects.filter(pk__in=changes).order_by("id").select_for_update(no_key=True, of=["self"]))
+    for day in days:
+        total = add(day.traffic, changes[day.pk])
+        day.traffic = {key: round(amount, 10) for key, amount in total.items() if round(amount, 10)}
+    return days
 
 
 def _place(conversation: Conversation) -> tuple[str, date]:

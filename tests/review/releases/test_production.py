@@ -53,7 +53,7 @@ def test_a_signal_that_comes_after_the_day_was_judged_is_counted_and_reviewed(te
     watch(api)
     settle()
     for _ in range(2):
-        sent = api.post("conversations/signals/", {"conversation_id": conversation.key, "thumbs": "down"})
+        sent = api.post("signals/", {"conversation_id": conversation.key, "thumbs": "down"})
         assert sent.status_code < 300
         settle()
     assert (day(api, 2)["traffic"]["thumbs_down"], day(api, 2)["judged"], Item.objects.count()) == (1, 1, 1)
