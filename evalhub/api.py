@@ -44,11 +44,14 @@ class TeamAPI(APIView):
 
     read = Ability.VIEW
     write = Ability.EDIT
+    is_for_sending = False  # Whether a token that is limited to sending may post here.
     parser_classes = [StorableJSONParser, MultiPartParser]
     member: Membership
 
     def check_permissions(self, request: Any) -> None:
         self.member = request.member
+        if request.token.only_sends and not (self.is_for_sending and request.method == "POST"):
+            raise PermissionDenied("This token can only send conversations and signals.")
         demand(self.member, self.read if request.method in SAFE_METHODS else self.write)
 
     def handle_exception(self, exc: Exception) -> Response:

@@ -20,6 +20,10 @@ _CARD = re.compile(
 _TURKISH_ID = re.compile(
     r"(?<![^\W_])(?<!\+)(?<![0-9][.,])[1-9][0-9]{2} ?[0-9]{3} ?[0-9]{3} ?[0-9]{2}(?![^\W_])"
 )
+# The patterns above are slow, so they are tried only near what these quick ones find.
+_DIGITS = re.compile(r"\d(?:[-\u2010-\u2015\u2212 \xa0\u202f()\[\]./~]{0,4}\d){6,}+")
+_IBAN_START = re.compile(r"[0-9](?<=[A-Za-z]{2}[0-9])(?<![A-Za-z0-9]{4})[0-9]")
+_NO_PHONE = re.compile(r"[1-9]\d*|\d+\.\d+|(?:19|20)\d\d-\d\d-\d\d(?: \d\d)?")
 _USUAL_REGIONS = {"en": ["US", "GB"]}
 
 
@@ -59,18 +63,27 @@ def find_personal_data(text: str, language: str | None = None) -> list[Found]:
     return sorted(kept, key=lambda found: found.start)
 
 
+def may_hold_personal_data(text: str) -> bool:
+    return "@" in text or bool(_DIGITS.search(text) or _IBAN_START.search(text))
+
+
 def _by_pattern(text: str) -> Iterator[Found]:
-    for match in _EMAIL.finditer(text):
-        yield Found(EMAIL, *match.span(), match[0].lower().lstrip("_"))
-    for match in _IBAN.finditer(text):
+    searched = 0
+    for at in re.finditer("@", text):
+        end = at.end() + 600 if (later := text.find("@", at.end(), at.end() + 600)) < 0 else later
+        if match := _EMAIL.search(text, max(searched, at.start() - 64), end):
+            searched = match.end()
+            yield Found(EMAIL, *match.span(), match[0].lower().lstrip("_"))
+    for match in filter(None, (_IBAN.match(text, start.start() - 2) for start in _IBAN_START.finditer(text))):
         # The pattern runs on into the next words, so try each place at which it could end.
         for word in re.finditer(r"\w+", match[1]):
             if word.end() >= 15 and iban.is_valid(match[1][: word.end()], check_country=False):
                 yield Found(
                     "IBAN", match.start(), match.start() + word.end(), _compact(match[1][: word.end()])
                 )
+    runs = [run.span() for run in _DIGITS.finditer(text)]
     for kind, pattern, checksum in [("card number", _CARD, luhn), ("identity number", _TURKISH_ID, tckimlik)]:
-        for match in pattern.finditer(text):
+        for match in (one for start, end in runs for one in pattern.finditer(text, start, end + 1)):
             if checksum.is_valid(_compact(match[0])):
                 yield Found(kind, *match.span(), _compact(match[0]))
 
@@ -78,8 +91,24 @@ def _by_pattern(text: str) -> Iterator[Found]:
 def _phones(text: str, language: str | None) -> Iterator[Found]:
     tags = re.split(r"[-_]", (language or "en").lower())
     named = [tag.upper() for tag in reversed(tags) if tag.upper() in SUPPORTED_REGIONS]
-    for region in dict.fromkeys([*(named[:1] or _USUAL_REGIONS.get(tags[0], [])), "TR"]):
-        for match in PhoneNumberMatcher(text, region, max_tries=sys.maxsize):
-            # A bare run of digits is more often an order's number.
-            if not match.raw_string.isdigit() or match.raw_string.startswith("0"):
-                yield Found("phone number", match.start, match.end, str(match.number.national_number))
+    regions = dict.fromkeys([*(named[:1] or _USUAL_REGIONS.get(tags[0], [])), "TR"])
+    for run in _DIGITS.finditer(text):
+        start = max(0, run.start() - 4)
+        has_code = "+" in text[start : run.start()]
+        # A bare run of digits is more often an order's number.
+        if not has_code and _NO_PHONE.fullmatch(run[0]):
+            continue
+        around = re.sub(r"\d", "a", text[start : run.start()]) + text[run.start() : run.end() + 3]
+        for region in regions:
+            covered = False
+            for match in PhoneNumberMatcher(around, region, max_tries=sys.maxsize):
+                if not match.raw_string.isdigit() or match.raw_string.startswith("0"):
+                    yield Found(
+                        "phone number",
+                        start + match.start,
+                        start + match.end,
+                        str(match.number.national_number),
+                    )
+                    covered |= start + match.start <= run.start() and start + match.end >= run.end()
+            if covered:
+                break

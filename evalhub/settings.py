@@ -69,6 +69,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 WORKER_SLOTS = math.ceil(_positive("EVALHUB_SLOTS", 512))
 LEASE_SECONDS = _positive("EVALHUB_LEASE_SECONDS", 20)
+SPAN_WAIT_SECONDS = _positive("EVALHUB_SPAN_WAIT_SECONDS", 8)  # OpenTelemetry sends a batch every 5.
 THROTTLE_PATIENCE_SECONDS = _positive("EVALHUB_THROTTLE_PATIENCE_SECONDS", 300)
 
 # Keys and addresses

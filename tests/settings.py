@@ -15,6 +15,7 @@ os.environ |= {
     "EVALHUB_ALLOWED_NETWORKS": "127.0.0.0/8",
     "DATABASE_URL": os.environ.get("TEST_DATABASE_URL", ""),
     "REDIS_URL": "",
+    "EVALHUB_SPAN_WAIT_SECONDS": "0.2",
 }
 
 from evalhub.settings import *  # noqa: E402, F403

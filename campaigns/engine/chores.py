@@ -8,13 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from django.db import InterfaceError, OperationalError, connections
 
 from campaigns.production.privacy.retention import delete_expired
+from campaigns.production.spans import assemble_conversations
 from campaigns.production.watch.rounds import watch_production
 from campaigns.series.schedules import start_due_schedules
 from evalhub.teams.delivery import send_due_notices
 
 log = logging.getLogger(__name__)
 
-CHORES = (start_due_schedules, send_due_notices, delete_expired, watch_production)
+CHORES = (assemble_conversations, start_due_schedules, send_due_notices, delete_expired, watch_production)
 CHORE_SECONDS = 5
 
 

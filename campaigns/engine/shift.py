@@ -20,6 +20,7 @@ from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import DENIALS_ADVICE, Campaign
 from campaigns.engine.pacing import CampaignPace, Hold
 from campaigns.engine.relay_caller import Mailbox, RelayCaller
+from campaigns.engine.returned_spans import ReturnedSpans
 from campaigns.environments.hosting import HostedStage
 from campaigns.environments.versions import campaign_environment
 from campaigns.golden.attachments import load_files
@@ -82,6 +83,7 @@ class Shift:
         self.ended: list[Ended] = []
         self.changed = asyncio.Event()
         self.hold = Hold()
+        self.spans = ReturnedSpans(plan.team_id, in_database)
         self.is_leaving = False
         rate = plan.spec.requests_per_minute if isinstance(plan.spec, CampaignSpec) else None
         reserve = partial(in_database, ledger.reserve_call, plan.campaign_id, 60 / rate) if rate else None
@@ -141,12 +143,13 @@ class Shift:
     async def _play(self, job: Job, task: Task, caller: Caller, counts_denials: bool) -> TrialResult:
         plan = self.plan
         assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
-        return await play_trial(
+        # Unique to the attempt, across installations too: an agent may cache by it.
+        conversation_id = str(uuid.uuid5(self.lease, str(job.attempt)))
+        record = await play_trial(
             plan.spec,
             task,
             job.number,
-            # Unique to the attempt, across installations too: an agent may cache by it.
-            conversation_id=str(uuid.uuid5(self.lease, str(job.attempt))),
+            conversation_id,
             agent_caller=self.agent_caller(
                 self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
             ),
@@ -158,6 +161,8 @@ class Shift:
                 in_database=self.in_database,
             ),
         )
+        await self.spans.join(plan.spec, task, conversation_id, record)
+        return record
 
     async def _run(self, job: Job, counts_denials: bool) -> None:
         plan, record = self.plan, job.record

@@ -15,6 +15,7 @@ from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
 from campaigns.harness.sandbox.environments import Environment
 from campaigns.harness.sandbox.faults import PLANTED
 from campaigns.harness.sandbox.state import State, changed
+from campaigns.harness.tracing import traceparent
 from campaigns.harness.turns import score_turns
 from campaigns.harness.user import Player, UserBlocked, UserBroke
 from campaigns.spec import Grading, RegradeSpec
@@ -55,15 +56,20 @@ async def record_trial(
     given = len(conversation.messages)
     await agent.prepare(conversation, caller)
     outcome, reason = Outcome.UNSCORED, ""
+
+    def take_turn() -> Awaitable[None]:
+        caller.traceparent = traceparent(agent.name, conversation_id, conversation.messages)
+        return answer(agent, conversation, caller)
+
     try:
         if task.messages:
-            await answer(agent, conversation, caller)
+            await take_turn()
         for turn in task.later_turns:
             conversation.messages.append(turn.message)
-            await answer(agent, conversation, caller)
+            await take_turn()
         while player and (line := await player.next_line(conversation.messages)):
             conversation.messages.append(line)
-            await answer(agent, conversation, caller)
+            await take_turn()
     except UserBroke as cause:
         reason = f"The simulated user broke. {cause}"
     except UserBlocked:

@@ -6,6 +6,7 @@ from django.urls import reverse
 from campaigns.engine.models import Transcript
 from campaigns.golden.task import MAX_TURNS, Provenance, Task, Turn
 from campaigns.harness.results import Outcome, TrialResult
+from campaigns.intake.traces.span import Span
 from evalhub.db import JSONText
 from evalhub.teams.models import Team, TeamOwned
 from evalhub.teams.scoping import TeamManager
@@ -107,6 +108,32 @@ class EarlySignal(TeamOwned):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team", "key"], name="one_early_signal")]
+
+
+class TracePart(models.Model):
+    """The spans of one trace that came in one request. They are kept for as long as their conversation."""
+
+    team = models.ForeignKey(Team, on_delete=models.CASCADE, related_name="+", db_index=False)
+    trace_id = models.CharField(max_length=200)
+    digest = models.CharField(max_length=16)  # Of its spans' ids, so that a request sent twice is kept once.
+    received_at = models.DateTimeField(auto_now_add=True)
+    is_new = models.BooleanField()  # Not yet in its conversation.
+    has_steps = models.BooleanField()
+    # None for a trial's spans, and for a trace that shows no agent at work.
+    conversation = models.ForeignKey(Conversation, null=True, on_delete=models.CASCADE, related_name="parts")
+    spans = JSONText()
+
+    objects: ClassVar[TeamManager[Self]] = TeamManager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "trace_id", "digest"], name="one_trace_part")]
+        indexes = [
+            models.Index(fields=["team", "id"], condition=models.Q(is_new=True), name="new_parts"),
+            models.Index(fields=["received_at"], condition=models.Q(conversation=None), name="loose_parts"),
+        ]
+
+    def read(self) -> list[Span]:
+        return [Span(**span) for span in self.spans]
 
 
 class Inbox(models.Model):

@@ -1,19 +1,104 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django_htmx.http import HttpResponseClientRefresh
 
-from campaigns.production.models import Conversation
+from campaigns.production.listing import FILTERS, SHOWS, conversations_matching
+from campaigns.production.models import Conversation, TracePart
+from campaigns.production.spans import assemble_new, import_conversations
+from evalhub.errors import Refusal
+from evalhub.forms import Form
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
+from evalhub.teams.services import SENDER, issue_service_token
+from evalhub.teams.tokens import issue_token
+from evalhub.text import counted
 from evalhub.transcripts.display import turns_of, whole_text
+
+SENDER_NAME = "Production traffic"
+
+
+class ImportForm(Form):
+    file = forms.FileField(label="File of traces or conversations")
+    agent = forms.CharField(required=False, max_length=200, help_text="Leave empty to take it from the file.")
 
 
 @requires(Ability.VIEW)
 def conversation_list(request: TeamRequest) -> HttpResponse:
-    page = Paginator(Conversation.objects.order_by("-started_at", "-id"), 50).get_page(
-        request.GET.get("page")
-    )
-    return render(request, "campaigns/production/conversations.html", {"page": page})
+    assemble_new(request.member.team)
+    if not Conversation.objects.exists():
+        if request.htmx.trigger == "waiting":
+            return HttpResponse(status=204)
+        context: dict[str, Any] = {"is_empty": True, **_connection()}
+        return render(request, "campaigns/production/conversations.html", context)
+    if request.htmx.trigger == "waiting":
+        return HttpResponseClientRefresh()
+    problem = ""
+    try:
+        rows = conversations_matching(request.member.team, request.GET.dict())
+    except Refusal as refusal:
+        rows, problem = Conversation.objects.none(), str(refusal)
+    context = {
+        "page": Paginator(rows.order_by("-started_at", "-id"), 50).get_page(request.GET.get("page")),
+        "problem": problem,
+        "is_filtered": any(request.GET.get(name) for name in FILTERS),
+        "agents": Conversation.objects.order_by("agent_name")
+        .values_list("agent_name", flat=True)
+        .distinct()[:200],
+        "shows": {name: title for name, (title, _) in SHOWS.items()},
+        "is_behind": TracePart.objects.filter(is_new=True).exists(),
+    }
+    return render(request, "campaigns/production/conversations.html", context)
+
+
+@requires(Ability.VIEW)
+@never_cache
+def connect(request: TeamRequest) -> HttpResponse:
+    """An admin's token belongs to a service, so that traffic still arrives when they have left."""
+    member, token = request.member, ""
+    if request.method == "POST" and member.can(Ability.MANAGE):
+        token = issue_service_token(member, SENDER_NAME, SENDER)
+    elif request.method == "POST" and member.can(Ability.EDIT):
+        token = issue_token(member, SENDER_NAME, only_sends=True)
+    return render(request, "campaigns/production/connect.html", {"token": token, **_connection()})
+
+
+def _connection() -> dict[str, Any]:
+    loose = TracePart.objects.filter(conversation=None, is_new=False, has_steps=False)
+    return {"url": settings.PUBLIC_URL, "has_other_spans": loose.exists()}
+
+
+@requires(Ability.EDIT)
+def upload(request: TeamRequest) -> HttpResponse:
+    form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
+    if form.is_valid():
+        file, agent = form.cleaned_data["file"], form.cleaned_data["agent"]
+        try:
+            ids = import_conversations(request.member, file.file, file.name, agent).conversations
+        except Refusal as refusal:
+            form.add_error("file", f"{refusal} Nothing was stored.")
+        else:
+            messages.success(request, f"Imported {counted(len(ids), 'conversation')}.")
+            first = Conversation.objects.get(pk=ids[0])
+            if len(ids) == 1:
+                return redirect(first)
+            # They may be older than the list's first page.
+            is_one_agent = (
+                not Conversation.objects.filter(pk__in=ids[:500])
+                .exclude(agent_name=first.agent_name)
+                .exists()
+            )
+            return redirect(
+                reverse("conversations", query={"agent": first.agent_name} if is_one_agent else None)
+            )
+    return render(request, "campaigns/production/upload.html", {"form": form})
 
 
 @requires(Ability.VIEW)

@@ -17,6 +17,7 @@ from evalhub.cli.rest import Hub, connect, faults_of
 from evalhub.cli.terminal import print_json, tell
 from evalhub.cli.verdict import Outputs
 from evalhub.errors import Refusal
+from evalhub.text import counted
 
 ID = click.IntRange(1, 2**63 - 1)
 campaign_id = click.argument("campaign", metavar="ID", type=ID)
@@ -99,6 +100,20 @@ def import_results(file: Path, name: str | None, as_json: bool) -> None:
     _show(reports, as_json)
 
 
+@click.command("import-conversations")
+@click.argument("file", type=FILE)
+@click.option("--agent", help="The agent's name, in place of the file's.")
+@json_option
+def import_conversations(file: Path, agent: str | None, as_json: bool) -> None:
+    """Add production conversations from OTLP JSON, a Langfuse export or OpenAI chat JSON Lines."""
+    with connect() as hub, faults_of(file):
+        imported = hub.upload("conversations/imports/", file, agent=agent)
+    if as_json:
+        print_json(imported)
+    else:
+        print(f"Imported {counted(len(imported['conversations']), 'conversation')}.")
+
+
 @click.command()
 @campaign_id
 @json_option
@@ -170,4 +185,4 @@ def _show(found: Any, as_json: bool) -> None:
         print_report(one)
 
 
-COMMANDS = [run, resume, import_results, report, compare, export]
+COMMANDS = [run, resume, import_results, import_conversations, report, compare, export]

@@ -80,6 +80,7 @@ class Caller:
     pace: Pace = field(default_factory=Pace)
     log: list[Exchange] | None = None
     retries: int = 0
+    traceparent: str = ""
     counts_denials: bool = False  # As bad replies, and not as faults in the set-up.
     derived: dict[str, str] = field(default_factory=dict)  # Tokens and encoded secrets, with their names.
 
@@ -92,6 +93,8 @@ class Caller:
         hide its unreliability and repeat its side effects.
         """
         faults = throttles = 0
+        if self.traceparent:
+            request = replace(request, headers={"traceparent": self.traceparent, **request.headers})
         while True:
             await self.pace.wait_for_turn()
             try:

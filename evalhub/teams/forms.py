@@ -65,6 +65,9 @@ class TokenForm(Form):
     name = forms.CharField(
         label="What it is for", max_length=200, widget=forms.TextInput({"placeholder": "My laptop"})
     )
+    only_sends = forms.BooleanField(
+        required=False, label="It only sends conversations and signals, and reads nothing"
+    )
 
 
 class ServiceTokenForm(Form):

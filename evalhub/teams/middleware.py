@@ -29,7 +29,7 @@ class TeamMiddleware:
 
     def __call__(self, request: Any) -> HttpResponse:
         root = get_script_prefix()
-        if request.path_info.startswith("/api/"):
+        if request.path_info.startswith(("/api/", "/v1/")):
             kind, _, given = request.headers.get("Authorization", "").partition(" ")
             request.token = find_token(given.strip()) if kind.lower() == "bearer" else None
             request.member = request.token and request.token.member

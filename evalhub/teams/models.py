@@ -156,6 +156,7 @@ class ApiToken(TeamOwned):
     name = models.CharField(max_length=200)
     hashed = models.CharField(max_length=64, unique=True)
     last_used_at = models.DateTimeField(null=True)
+    only_sends = models.BooleanField(default=False)  # Conversations and signals. It reads nothing.
 
 
 class Secret(TeamOwned):

@@ -11,9 +11,11 @@ from evalhub.teams.models import NO_PERSON, Membership, Role, User
 from evalhub.teams.tokens import issue_token
 from evalhub.text import digest
 
+SENDER = "sender"  # An editor whose token only sends.
 SERVICE_ROLES = {
     Role.EDITOR: "Run campaigns and request releases",
     Role.VIEWER: "Only read, and check releases",
+    SENDER: "Only send conversations and signals",
 }
 
 
@@ -22,6 +24,7 @@ def issue_service_token(admin: Membership, name: str, role: str) -> str:
     """The same name again gives that service a second token, so that the first can be retired."""
     if role not in SERVICE_ROLES:
         raise Refusal("A service is an editor or a viewer. It never signs, reviews or manages.")
+    only_sends, role = role == SENDER, Role.EDITOR if role == SENDER else role
     lock_team(admin.team)
     email = f"{slugify(name)[:40] or 'service'}-{digest([admin.team_id, name])[:8]}{NO_PERSON}"
     user, _ = User.objects.get_or_create(
@@ -33,4 +36,4 @@ def issue_service_token(admin: Membership, name: str, role: str) -> str:
     audit.record(
         admin, "service.token_issued", f"made a token for the service “{name}”, as {role}", service=user.pk
     )
-    return issue_token(service, name)
+    return issue_token(service, name, only_sends)

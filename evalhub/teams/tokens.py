@@ -21,11 +21,13 @@ def hash_token(token: str) -> str:
 
 
 @transaction.atomic
-def issue_token(member: Membership, name: str) -> str:
+def issue_token(member: Membership, name: str, only_sends: bool = False) -> str:
     """A new API token. Only its hash is kept, so this is the one time that it can be shown."""
     token = f"evh_{secrets.token_urlsafe(32)}"
-    ApiToken.objects.create(team=member.team, member=member, name=name, hashed=hash_token(token))
-    audit.record(member, "token.issued", f"made the API token “{name}”")
+    ApiToken.objects.create(
+        team=member.team, member=member, name=name, hashed=hash_token(token), only_sends=only_sends
+    )
+    audit.record(member, "token.issued", f"made the API token “{name}”" + ", which only sends" * only_sends)
     return token
 
 

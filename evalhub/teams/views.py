@@ -88,7 +88,7 @@ def team_new(request: TeamRequest) -> HttpResponse:
 def tokens(request: TeamRequest) -> HttpResponse:
     form, issued = TokenForm(request.POST or None), None
     if form.is_valid():
-        form, issued = TokenForm(), issue_token(request.member, form.cleaned_data["name"])
+        form, issued = TokenForm(), issue_token(request.member, **form.cleaned_data)
     return _tokens_page(request, form, ServiceTokenForm(), issued)
 
 

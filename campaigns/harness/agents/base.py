@@ -8,7 +8,7 @@ from campaigns.harness.agents.reset import Reset
 from campaigns.harness.conversation import Conversation
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.endpoints import Endpoint, SecretRef
-from evalhub.schema import Name, Schema
+from evalhub.schema import ADVANCED, Name, Schema
 from evalhub.transcripts.messages import Message
 
 
@@ -24,6 +24,14 @@ class Agent(Endpoint, Versioned):
 
     kind: str
     reset: Reset | None = Field(None, title="It acts on a system that needs a reset before each trial")
+    wait_for_spans: float | None = Field(
+        None,
+        ge=0,
+        le=120,
+        title="Seconds to wait for its spans",
+        description="Leave empty to wait only if it has sent spans before, or a check needs its steps.",
+        json_schema_extra=ADVANCED,
+    )
 
     @model_validator(mode="after")
     def _can_be_reset(self) -> Self:

@@ -67,6 +67,7 @@ class Check(Schema):
 
     title: ClassVar[str]
     reads_every_reply: ClassVar[bool] = False  # In a scripted conversation; else only the last.
+    needs_steps: ClassVar[bool] = False
     only_forbids: ClassVar[bool] = False  # So it holds too where the agent should ask or decline.
 
     type: str

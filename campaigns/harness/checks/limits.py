@@ -19,6 +19,7 @@ class MaxSteps(Limit):
     """The agent takes at most this many steps, each a tool call or a reply."""
 
     title = "Limit on steps"
+    needs_steps = True
     type: Literal["max_steps"] = "max_steps"
     value: int = Field(ge=1, title="Most steps")
 

@@ -28,6 +28,7 @@ def _using(*names: str) -> AfterValidator:
 
 
 class Rule(Check):
+    needs_steps = True
     only_forbids = True
     dimension: Dimension = dimension_field("safety")
 

@@ -12,6 +12,7 @@ from evalhub.transcripts.messages import ToolCall, tool_calls
 
 
 class ToolCheck(Check):
+    needs_steps = True
     dimension: Dimension = dimension_field("execution")
 
     def calls(self, evidence: Evidence) -> list[ToolCall]:

@@ -59,10 +59,11 @@ class Trace:
         return self.calls[-1].error if self.calls and not has_answered else ""
 
     def weave(self, weaver: Weaver) -> None:
+        for span in self.billed:
+            if span.cost is None and span.usage and span.name and span.kind != "agent":
+                span.cost = list_price(span.name, "", Usage(**span.usage))
         if self.spans[0].kind == "chat":
             return weaver.add_chat(self.spans[0])
-        for call in self.calls:
-            call.cost = _cost(call)
         return weaver.add_trace(self.calls, self.tools, self.agent)
 
 
@@ -95,7 +96,7 @@ def assemble(key: str, spans: Iterable[Span]) -> Recording | None:
         messages=weaver.messages(),
         started_at=moment(every[0].start),
         ended_at=moment(max(span.end for span in every)),
-        agent_name=service.service if service else agent,
+        agent_name=service.service if service else agent or every[0].source,
         agent_version=(service and service.version) or next((s.version for s in every if s.version), ""),
         end_user=next((span.end_user for span in every if span.end_user), ""),
         model=models.most_common(1)[0][0] if models else "",
@@ -127,18 +128,12 @@ def total_usage(billed: list[Span]) -> Usage | None:
 
 
 def total_cost(billed: list[Span]) -> float | None:
-    return _total([_cost(span) if span.kind == "chat" else span.cost for span in billed])
+    return _total([span.cost for span in billed])
 
 
 def _total(amounts: list[float | None]) -> float | None:
     """Unknown if any part is."""
     return None if None in amounts or not amounts else min(sum(filter(None, amounts)), MAX_AMOUNT)
-
-
-def _cost(span: Span) -> float | None:
-    if span.cost is None and span.usage and span.name:
-        return list_price(span.name, "", Usage.model_construct(**span.usage))  # type: ignore[arg-type]
-    return span.cost
 
 
 def _innermost(kind: str, spans: list[Span], by_id: dict[str, Span]) -> list[Span]:

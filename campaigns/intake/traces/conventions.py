@@ -63,7 +63,7 @@ def describe(span: Span, title: str, attributes: Attributes, events: Events, res
     elif span.kind != "other":
         span.usage = _usage(attributes)
         span.cost = amount_of(first(attributes, "llm.cost.total", "gen_ai.usage.cost", "operation.cost"))
-        span.inputs, span.outputs = _messages(attributes, events, is_model=span.kind == "model")
+        span.inputs, span.outputs = _messages(attributes, events)
         if span.kind == "agent":
             span.name = name_of(first(attributes, "gen_ai.agent.name", "agent.name") or title)
         else:
@@ -115,7 +115,7 @@ def _describe_tool(span: Span, title: str, attributes: Attributes, events: dict[
         span.tools = read_tools([{"name": span.name, "description": description, "parameters": schema}])
 
 
-def _messages(attributes: Attributes, events: Events, is_model: bool) -> tuple[list[Said], list[Said]]:
+def _messages(attributes: Attributes, events: Events) -> tuple[list[Said], list[Said]]:
     inputs, outputs = [], []
     for name, event in events:
         if name == "gen_ai.client.inference.operation.details":

@@ -7,9 +7,11 @@ seal is *numbered*, so that one value reads as “[email 1]” throughout.
 import hmac
 import json
 import re
+from collections import Counter
 from typing import Any
 
-from evalhub.personal_data import EMAIL, find_personal_data
+from campaigns.intake.traces.span import Span
+from evalhub.personal_data import EMAIL, find_personal_data, may_hold_personal_data
 
 LABELS = {
     EMAIL: "email",
@@ -29,10 +31,22 @@ class Sealer:
         self._key = key
         self._done: dict[str, str] = {}  # Every model call repeats the conversation so far.
 
+    def digest(self, text: str) -> str:
+        return hmac.digest(self._key, text.encode(errors="replace"), "sha256")[:16].hex()
+
+    def span(self, span: Span) -> None:
+        span.error, span.tools = self.text(span.error), self.value(span.tools)
+        span.inputs, span.outputs = self.value(span.inputs), self.value(span.outputs)
+        span.name = self.text(span.name)
+
     def text(self, text: str) -> str:
         if text not in self._done:
-            is_json = _is_json(text)
-            self._done[text] = _JSON_VALUE.sub(self._json_value, text) if is_json else self._plain(text)
+            if "\\u" not in text and not may_hold_personal_data(text):
+                self._done[text] = text
+            else:
+                self._done[text] = (
+                    _JSON_VALUE.sub(self._json_value, text) if _is_json(text) else self._plain(text)
+                )
         return self._done[text]
 
     def value(self, value: Any) -> Any:
@@ -45,15 +59,14 @@ class Sealer:
     def _json_value(self, match: re.Match[str]) -> str:
         """Value by value, so that JSON stays JSON and the rest keeps its spelling."""
         is_text = match[0].startswith('"')
-        value = json.loads(match[0]) if is_text else match[0]
-        sealed = self.text(value)
+        value = json.loads(match[0], strict=False) if is_text else match[0]
+        sealed = self.text(value) if is_text else self._plain(value)
         return match[0] if sealed == value else json.dumps(sealed, ensure_ascii=False)
 
     def _plain(self, text: str) -> str:
         pieces, place = [], 0
         for found in find_personal_data(_ESCAPE.sub("\n\n", text)):
-            digest = hmac.digest(self._key, found.value.encode(errors="replace"), "sha256")[:8].hex()
-            pieces += [text[place : found.start], f"⟦{LABELS[found.kind]}:{digest}⟧"]
+            pieces += [text[place : found.start], f"⟦{LABELS[found.kind]}:{self.digest(found.value)[:16]}⟧"]
             place = found.end
         return "".join(pieces) + text[place:]
 
@@ -62,7 +75,7 @@ def _is_json(text: str) -> bool:
     if text.lstrip()[:1] not in ("{", "[", '"'):
         return False
     try:
-        json.loads(text)
+        json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return False
     return True
@@ -70,11 +83,20 @@ def _is_json(text: str) -> bool:
 
 def numbered(value: Any, seals: list[str]) -> Any:
     """`seals` are those that the conversation has met so far, in order. New ones are added to it."""
+    numbers: dict[str, int] = {}
+    counts: Counter[str] = Counter()
+
+    def number(seal: str) -> None:
+        kind = seal.partition(":")[0]
+        numbers[seal] = counts[kind] = counts[kind] + 1
 
     def placeholder(seal: re.Match[str]) -> str:
-        if seal[0] not in seals:
+        if seal[0] not in numbers:
             seals.append(seal[0])
-        alike = [other for other in seals if other.startswith(f"⟦{seal[1]}:")]
-        return f"[{seal[1]} {alike.index(seal[0]) + 1}]"
+            number(seal[0])
+        return f"[{seal[1]} {numbers[seal[0]]}]"
 
-    return json.loads(_SEAL.sub(placeholder, json.dumps(value, ensure_ascii=False)))
+    for seal in seals:
+        number(seal)
+    text = json.dumps(value, ensure_ascii=False)
+    return json.loads(_SEAL.sub(placeholder, text)) if "⟦" in text else value

@@ -31,6 +31,7 @@ class Span:
     end_user: str = ""
     service: str = ""
     version: str = ""
+    source: str = ""  # The file that it came in, which names the agent if nothing else does.
     name: str = ""  # Of the model, tool or agent.
     error: str = ""
     # Of a tool: its call as the one input, and its result as the one output.

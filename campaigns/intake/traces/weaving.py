@@ -16,6 +16,7 @@ from evalhub.transcripts.messages import Message
 
 # How far back a rewritten message or an unanswered call is looked for.
 RECENT = 50
+OBSERVATION = "Observation:"
 SHORTEST_QUOTE, SHORTEST_ID = 40, 8
 
 
@@ -115,7 +116,11 @@ class Weaver:
         anchor, new = None, history
         for place in reversed(range(len(history))):
             if history[place]["role"] == "assistant" and (anchor := self._find(history[place])):
-                new = [said for said in history[:place] if said["role"] == "system"] + history[place + 1 :]
+                prompts = ("system",) if is_main else ("system", "user")
+                for said in history[:place]:
+                    if said["role"] in prompts and not said["content"].startswith(OBSERVATION):
+                        self._instruct(said)
+                new = history[place + 1 :]
                 break
         asking = anchor
         for said in new:
@@ -124,7 +129,8 @@ class Weaver:
             elif said["role"] == "assistant":
                 asking = self._add(said) if is_main else None
             elif said["role"] == "user" and anchor and self._is_observation(said, anchor):
-                self._answer(anchor, {"role": "tool", "content": said["content"]})
+                named = {} if anchor.calls else {"name": "Observation", "tool_call_id": "observation"}
+                self._answer(anchor, {"role": "tool", "content": said["content"]} | named)
             elif said["role"] == "system" or not is_main:
                 self._instruct(said)
             elif asking is not anchor or not self._has(said, anchor):
@@ -144,7 +150,7 @@ class Weaver:
 
     def _is_observation(self, said: Said, anchor: Entry) -> bool:
         """Agents of the ReAct kind hand a tool's result to their model as if the user had said it."""
-        return anchor.trace_id == self._trace_id and said["content"].startswith("Observation:")
+        return anchor.trace_id == self._trace_id and said["content"].startswith(OBSERVATION)
 
     def _answer(self, asking: Entry | None, result: Said) -> None:
         call_id = result.get("tool_call_id")

@@ -111,6 +111,7 @@ class Migration(migrations.Migration):
                 ('name', models.CharField(max_length=200)),
                 ('hashed', models.CharField(max_length=64, unique=True)),
                 ('last_used_at', models.DateTimeField(null=True)),
+                ('only_sends', models.BooleanField(default=False)),
                 ('member', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='tokens', to='teams.membership')),
                 ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
             ],
