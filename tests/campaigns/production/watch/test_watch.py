@@ -184,10 +184,14 @@ def test_a_cap_leaves_a_first_part_of_the_random_order(team, api, worker, servic
 def test_a_trial_that_was_begun_before_the_cap_is_finished(team, api, worker, service):
     """The cap stops a slow conversation between its two judges, while quicker ones after it are done."""
 
+    is_spent = asyncio.Event()
+
     async def first_is_slow(call):
-        while call.number == 3 and len(service.calls) < 7:
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.5 if call.number == 3 else 0)
+        if call.number == 7:
+            is_spent.set()
+        if call.number == 3:
+            await is_spent.wait()
+            await asyncio.sleep(0.5)
         tokens = 10_000 if call.number == 7 else 10
         return says(True, usage={"prompt_tokens": tokens, "completion_tokens": 1})
 
