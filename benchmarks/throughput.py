@@ -1,91 +1,83 @@
-"""How close a campaign comes to the limit that its concurrency and the agent's delay set.
+"""How fast trials are worked off."""
 
-python -m benchmarks.throughput [--mode server] [--tasks 500] [--concurrency 256] [--delay 1]
-"""
-
-import argparse
-import json
-import tempfile
 import time
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
-import psutil
+from benchmarks import peers
+from benchmarks.plumbing import MODES, TASKS, TRIALS, Figure, run_campaign, serve, site, start_campaign
+from tests.services import wait_for
+from tests.stacks import mock_agent
 
-from tests import services
-from tests.stacks import Installation, mock_agent
-
-SAMPLE_SECONDS = 0.1
+TOTAL = TASKS * TRIALS
 
 
-def write_campaign(folder: Path, agent_url: str, options: argparse.Namespace) -> Path:
-    rows = (f"Repeat the number {number}.,number {number}." for number in range(options.tasks))
-    (folder / "tasks.csv").write_text("\n".join(["input,expected", *rows]))
-    campaign = {
-        "name": "throughput",
-        "golden_set": "tasks.csv",
-        "trials": options.trials,
-        "concurrency": options.concurrency,
-        "agent": {"kind": "openai-chat", "url": f"{agent_url}/v1", "model": "mock"},
-        "checks": [{"type": "contains"}],
-    }
-    path = folder / "campaign.yaml"
-    path.write_text(json.dumps(campaign))
-    return path
+def _speed(run, trials=TOTAL):
+    return f"{run.seconds:.1f} s, {trials / run.seconds:,.0f} trials/s, {run.megabytes:.0f} MB"
 
 
-def memory_of(processes: list[psutil.Process]) -> int:
-    """The resident bytes of these processes and their children. Shared libraries count once for each."""
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += sum(one.memory_info().rss for one in [process, *process.children(recursive=True)])
-    return total
+def _instant_run(tasks):
+    with site("embedded") as evalhub:
+        run_campaign(evalhub, concurrency=64, tasks=1)  # The data folder exists, and Python has compiled.
+        return run_campaign(evalhub, concurrency=64, tasks=tasks)
 
 
-def measure(options: argparse.Namespace) -> None:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        agent = stack.enter_context(mock_agent(options.delay))
-        is_server = options.mode == "server"
-        urls = [stack.enter_context(start()) for start in (services.postgres, services.redis) if is_server]
-        evalhub = stack.enter_context(Installation(folder, *urls))
-        if is_server:
-            evalhub.serve()
-            evalhub.worker("--slots", options.concurrency)
-            evalhub.sign_in()
-
-        began = time.time()
-        run = evalhub.start("run", write_campaign(folder, agent.url, options), "--json")
-        processes = [psutil.Process(process.pid) for process in evalhub.processes]
-        peak = 0
-        while run.poll() is None:
-            peak = max(peak, memory_of(processes))
-            time.sleep(SAMPLE_SECONDS)
-        whole = time.time() - began
-
-        if run.returncode:
-            raise SystemExit(run.log.read_text())
-        seen, trials = agent.seen(), options.tasks * options.trials
-        passed = json.loads("{" + run.log.read_text().partition("\n{")[2])["trials"]["passed"]
-        if not passed == seen["calls"] == trials:
-            raise SystemExit(f"Of {trials} trials, {passed} passed, and the agent got {seen['calls']} calls.")
-
-    seconds = seen["last_reply_at"] - seen["first_call_at"]
-    print(f"{options.mode} mode: {trials:,} trials, {seen['peak']} at a time, {options.delay:g} s each")
-    print(f"first trial to last   {seconds:.2f} s, {trials / seconds:.1f} trials/s")
-    if options.delay:
-        limit = options.concurrency / options.delay
-        print(f"share of the limit    {trials / seconds / limit:.1%} of {limit:g}/s")
-    print(f"whole command         {whole:.2f} s")
-    print(f"peak memory           {peak / 1e6:.0f} MB, in all of EvalHub's processes")
+def instant():
+    """`evalhub run` against Inspect AI and promptfoo, with instant replies."""
+    theirs = dict(peers.run_each(concurrency=64))
+    ours = _instant_run(TASKS)
+    for name, run in {**theirs, "`evalhub run`": ours}.items():
+        yield Figure(f"{name}, instant replies, 64 at a time", _speed(run))
+    times = min(run.seconds for run in theirs.values()) / ours.seconds
+    yield Figure("speed against the faster peer", f"{times:.1f}×", "5× or more", times >= 5)
+    share = ours.megabytes / min(run.megabytes for run in theirs.values())
+    yield Figure("memory against the smaller peer", f"{share:.0%}", "under 100%", share < 1)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--mode", choices=["embedded", "server"], default="embedded")
-    parser.add_argument("--tasks", type=int, default=500)
-    parser.add_argument("--trials", type=int, default=8)
-    parser.add_argument("--concurrency", type=int, default=256)
-    parser.add_argument("--delay", type=float, default=1, help="the seconds that the mock takes to reply")
-    measure(parser.parse_args())
+def slow():
+    """How near a campaign comes to the limit that its concurrency and 1 s replies set."""
+    for mode in MODES:
+        with site(mode) as evalhub:
+            if evalhub.is_server:
+                serve(evalhub)
+            rate = TOTAL / run_campaign(evalhub, concurrency=256, delay=1).busy_seconds
+        found = f"{rate:.0f} trials/s, {rate / 256:.1%} of the limit"
+        yield Figure(f"1 s replies, 256 at a time, {mode}", found, "93% or more", rate / 256 >= 0.93)
+
+
+def tenfold():
+    """Ten times the tasks, with instant replies."""
+    usual, large = _instant_run(TASKS), _instant_run(10 * TASKS)
+    yield Figure(f"{10 * TOTAL:,} trials", _speed(large, 10 * TOTAL))
+    times, memory = large.seconds / usual.seconds, large.megabytes / usual.megabytes
+    yield Figure(f"its time against {TOTAL:,} trials", f"{times:.1f}×", "11× or less", times <= 11)
+    yield Figure(f"its memory against {TOTAL:,} trials", f"{memory:.2f}×", "1.3× or less", memory <= 1.3)
+
+
+def workers():
+    """4 workers against 1."""
+    rates = []
+    for count in (1, 4):
+        with site("server") as evalhub:
+            serve(evalhub, workers=count, slots=64)
+            rates.append(TOTAL / run_campaign(evalhub, concurrency=256, delay=1).busy_seconds)
+    times = rates[1] / rates[0]
+    found = f"{times:.2f}×: {rates[1]:.0f} against {rates[0]:.0f} trials/s"
+    yield Figure("4 workers against 1, 64 slots each, 1 s replies", found, "3.6× or more", times >= 3.6)
+
+
+def behind():
+    """A small campaign behind one of a million trials that holds every slot."""
+    for mode in MODES:
+        with mock_agent(delay=1) as agent, site(mode) as evalhub:
+            seconds = _wait_behind_a_million(evalhub, agent)
+        measure = f"first result behind 1,000,000 trials, 1 s replies, {mode}"
+        yield Figure(measure, f"{seconds:.1f} s", "5 s or less", seconds <= 5)
+
+
+def _wait_behind_a_million(evalhub, agent):
+    serve(evalhub, slots=512)
+    huge = start_campaign(evalhub, agent, "huge", tasks=10_000, trials=100, concurrency=1000)
+    wait_for(lambda: evalhub.api(huge)["trials_done"] > 1000, "the huge campaign to hold the slots")
+    began = time.monotonic()
+    small = start_campaign(evalhub, agent, "small", tasks=10, concurrency=8)
+    wait_for(lambda: evalhub.api(small)["trials_done"], "the small campaign's first result")
+    return time.monotonic() - began

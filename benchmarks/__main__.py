@@ -1,0 +1,59 @@
+"""Measure EvalHub, and print a table for docs/performance.md. Exits with 1 if a bar is missed."""
+
+import argparse
+import os
+import platform
+import sys
+import time
+import traceback
+
+import psutil
+
+from benchmarks.capacity import capacity
+from benchmarks.imports import importing
+from benchmarks.pages import pages
+from benchmarks.plumbing import Figure
+from benchmarks.reviewers import reviewing
+from benchmarks.throughput import behind, instant, slow, tenfold, workers
+
+# Each yields its figures.
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (instant, slow, tenfold, pages, reviewing, importing, workers, behind, capacity)
+}
+
+
+def figures_of(name):
+    """One that fails is a missed bar, and the others still run."""
+    began = time.monotonic()
+    try:
+        yield from BENCHMARKS[name]()
+    except Exception:
+        traceback.print_exc()
+        yield Figure(name, "failed", "runs to its end", is_met=False)
+    print(f"{name} took {time.monotonic() - began:.0f} s.", file=sys.stderr)
+
+
+def main():
+    listing = "\n".join(f"  {name:10} {benchmark.__doc__}" for name, benchmark in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", None, __doc__, listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="those to run; all, if none is named")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]}. Choose from: {', '.join(BENCHMARKS)}")
+
+    memory = psutil.virtual_memory().total / 2**30
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {memory:.0f} GB.\n")
+    print("| measure | figure | bar | |\n| --- | --- | --- | --- |", flush=True)
+    missed = 0
+    for name in names:
+        for figure in figures_of(name):
+            print(figure, flush=True)
+            missed += not figure.is_met
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()
