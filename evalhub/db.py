@@ -3,6 +3,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.db import connection, models
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Cast
 
 from evalhub.text import storable
 
@@ -39,6 +41,20 @@ def select_rows(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return cursor.fetchall()
 
 
+def read_columns(rows: models.QuerySet[Any], *names: str) -> list[list[Any]]:
+    """`values_list`, as a list for each field. Parsed at once, its JSON values share their keys' memory."""
+    is_json = [isinstance(field, JSONText) for field in _fields(rows.model, names)]
+    texts = [
+        Cast(name, models.TextField()) if one else name for name, one in zip(names, is_json, strict=True)
+    ]
+    found = list(rows.values_list(*texts))
+    columns = ([row[place] for row in found] for place in range(len(names)))
+    return [
+        json.loads(f"[{','.join(column)}]") if one else column
+        for column, one in zip(columns, is_json, strict=True)
+    ]
+
+
 def load_rows(model: type[M], ids: Collection[int], names: Sequence[str] = ()) -> Iterable[M]:
     """Like `in_bulk` after `only`, for ids that are known to be the team's."""
     if not ids:
@@ -63,10 +79,10 @@ def update_rows(model: type[models.Model], rows: Iterable[models.Model], names: 
         )
 
 
-def copy_rows(rows: models.QuerySet[Any], **changes: Any) -> None:
+def copy_rows(rows: models.QuerySet[Any], **changes: Combinable) -> None:
     """Insert a copy of each row, in order, without its leaving the database."""
     fields = [field for field in rows.model._meta.concrete_fields if not field.primary_key]
-    values = [models.Value(changes[f.name], f) if f.name in changes else f.attname for f in fields]
+    values = [changes.get(field.name, field.attname) for field in fields]
     select, parameters = rows.values_list(*values).query.sql_with_params()
     with connection.cursor() as cursor:
         columns = ", ".join(map(_column, fields))

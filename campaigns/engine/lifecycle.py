@@ -13,6 +13,7 @@ from kombu.exceptions import OperationalError
 from campaigns.engine.models import Campaign, Trial
 from campaigns.reports.figures import Figures
 from evalhub.celery import app
+from evalhub.db import read_columns
 from evalhub.errors import Conflict, Refusal
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
@@ -40,7 +41,7 @@ def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reaso
     campaign.status, campaign.pause_reason = status, reason
     campaign.running_since = now if status == Status.RUNNING else None
     if campaign.has_ended:
-        figures = Figures(list(campaign.tasks.values_list("tally", flat=True)))
+        figures = Figures(read_columns(campaign.tasks.order_by("id"), "tally")[0])
         campaign.ended_at, campaign.headline = now, figures.headline(campaign.k)
     campaign.next_call_at = campaign.held_until = None
     campaign.save()

@@ -120,6 +120,7 @@ class CampaignTask(models.Model):
     objects: ClassVar[TeamManager[Self]] = TeamManager()
 
     class Meta:
+        indexes = [models.Index(fields=["campaign", "stability", "id"])]
         constraints = [models.UniqueConstraint(fields=["campaign", "key"], name="one_campaign_task")]
 
 
@@ -142,7 +143,7 @@ class Trial(models.Model):
         CANCELLED = "cancelled"
 
     campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="trials", db_index=False)
-    task = models.ForeignKey(CampaignTask, on_delete=models.CASCADE, related_name="trials")
+    task = models.ForeignKey(CampaignTask, on_delete=models.CASCADE, related_name="trials", db_index=False)
     number = models.PositiveIntegerField()  # From 1, within its task.
     state = models.CharField(max_length=10, choices=State, default=State.WAITING)
 
@@ -165,6 +166,7 @@ class Trial(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["campaign", "state", "id"]),
+            models.Index(fields=["task", "number"]),
             models.Index(
                 fields=["leased_until"], condition=models.Q(leased_until__isnull=False), name="leases"
             ),

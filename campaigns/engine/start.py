@@ -2,6 +2,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Value
 
 from campaigns.agents.borrowing import with_stored_model
 from campaigns.agents.models import JudgeVersion
@@ -131,7 +132,7 @@ def _write(member: Membership, spec: CampaignSpec, tasks: list[Task], **fields: 
     last_id = max((trial.pk for trial in trials), default=0)
     first_round = campaign.trials.filter(state=Trial.State.WAITING, id__lte=last_id).order_by("id")
     for number in range(2, spec.trials + 1):
-        copy_rows(first_round, number=number)
+        copy_rows(first_round, number=Value(number))
     return campaign
 
 

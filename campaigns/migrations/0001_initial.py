@@ -472,7 +472,7 @@ class Migration(migrations.Migration):
                 ('steps', models.PositiveIntegerField(null=True)),
                 ('result', evalhub.db.JSONText(null=True)),
                 ('campaign', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaign')),
-                ('task', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaigntask')),
+                ('task', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='campaigns.campaigntask')),
                 ('transcript', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='trials', to='campaigns.transcript')),
             ],
         ),
@@ -570,6 +570,10 @@ class Migration(migrations.Migration):
             model_name='agentversion',
             constraint=models.UniqueConstraint(fields=('team', 'name', 'version'), name='one_agentversion'),
         ),
+        migrations.AddIndex(
+            model_name='campaigntask',
+            index=models.Index(fields=['campaign', 'stability', 'id'], name='campaigns_c_campaig_0ce22e_idx'),
+        ),
         migrations.AddConstraint(
             model_name='campaigntask',
             constraint=models.UniqueConstraint(fields=('campaign', 'key'), name='one_campaign_task'),
@@ -637,6 +641,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='trial',
             index=models.Index(fields=['campaign', 'state', 'id'], name='campaigns_t_campaig_32e0c9_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='trial',
+            index=models.Index(fields=['task', 'number'], name='campaigns_t_task_id_104c3a_idx'),
         ),
         migrations.AddIndex(
             model_name='trial',

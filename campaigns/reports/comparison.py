@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.reports.figures import Figures, Unscored
+from campaigns.reports.kept import kept
 from campaigns.reports.schema import Latency
 from campaigns.reports.tally import Tally, scored
+from evalhub.db import read_columns
 from evalhub.stats.comparison import Verdict, compare
 from evalhub.stats.intervals import Estimate
 from evalhub.text import counted
@@ -62,8 +64,8 @@ class Comparison(BaseModel):
 
 
 def evidence_of(campaign: Campaign) -> Evidence:
-    rows = campaign.tasks.order_by("id").values_list("key", "fingerprint", "tally")
-    return {key: (fingerprint, tally) for key, fingerprint, tally in rows}
+    columns = read_columns(campaign.tasks.order_by("id"), "key", "fingerprint", "tally")
+    return {key: (fingerprint, tally) for key, fingerprint, tally in zip(*columns, strict=True)}
 
 
 def compare_evidence(base: Evidence, new: Evidence, k: int, unscored: Unscored = "left out") -> Comparison:
@@ -97,12 +99,16 @@ def compare_evidence(base: Evidence, new: Evidence, k: int, unscored: Unscored =
 
 
 def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
+    return kept("comparison", [base, new], lambda: _compare_campaigns(base, new))
+
+
+def _compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
     before, after = evidence_of(base), evidence_of(new)
     comparison = compare_evidence(before, after, min(base.k, new.k))
     keys = set(_paired(before, after))
-    for side, campaign in [(comparison.base, base), (comparison.new, new)]:
+    for side, campaign, evidence in [(comparison.base, base, before), (comparison.new, new, after)]:
         side.id, side.label, side.status = campaign.pk, label_of(campaign), campaign.status
-        side.latency = _latency(campaign, keys)
+        side.latency = _latency(campaign, left_out=evidence.keys() - keys)
         if campaign.status != Campaign.Status.FINISHED:
             comparison.caveats.append(f"{campaign} is {campaign.status}, so only some of its trials count.")
     if is_graded_otherwise(base, new):
@@ -159,9 +165,12 @@ def _side(side: Figures, with_k: Any, k: int) -> Side:
     )
 
 
-def _latency(campaign: Campaign, keys: set[str]) -> Latency:
-    timed = campaign.trials.filter(state=Trial.State.DONE, seconds__gt=0).values_list("task__key", "seconds")
-    return Latency.of([seconds for key, seconds in timed if seconds and key in keys])
+def _latency(campaign: Campaign, left_out: set[str]) -> Latency:
+    timed: Any = campaign.trials.filter(state=Trial.State.DONE, seconds__gt=0)
+    if not left_out:
+        return Latency.of(list(timed.values_list("seconds", flat=True)))
+    rows = timed.values_list("task__key", "seconds")
+    return Latency.of([seconds for key, seconds in rows if key not in left_out])
 
 
 def _summary(found: Comparison) -> str:

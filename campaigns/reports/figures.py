@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from campaigns.reports.tally import Tally, scored, summed
+from campaigns.reports.tally import Tally, summed
 from evalhub.stats import reliability
 from evalhub.stats.intervals import Estimate, estimate
 from evalhub.stats.reliability import Values
@@ -19,9 +19,9 @@ class Figures:
 
     def __init__(self, tallies: Sequence[Tally], unscored: Unscored = "left out") -> None:
         self.tallies, self.unscored = tallies, unscored
-        self.passes, self.trials = self._counted(
-            self.column("passed"), np.array([scored(t) for t in tallies]), "unscored"
-        )
+        passes = self.column("passed")
+        trials = (passes + self.column("failed") + self.column("error")).astype(int)
+        self.passes, self.trials = self._counted(passes, trials, "unscored")
 
     def column(self, key: str) -> Values:
         return np.array([tally.get(key, 0) for tally in self.tallies], dtype=float)

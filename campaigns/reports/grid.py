@@ -8,14 +8,22 @@ from typing import Any
 
 from django.core.paginator import Page, Paginator
 
-from campaigns.engine.models import Campaign, CampaignTask, Trial
+from campaigns.engine.models import Campaign, CampaignTask
 from campaigns.golden.task import Task
 from campaigns.reports.report import FACETS
 from campaigns.reports.tally import scored
+from evalhub.db import read_columns, select_rows
 from evalhub.text import dump_json, searchable, storable
 
 ROWS_PER_PAGE = 15
 MAX_CELLS = 200
+# The ORM cannot limit the parts of a union on SQLite.
+_FIRST_TRIALS = f"""
+    SELECT * FROM (
+        SELECT task_id, number, id, state, outcome FROM campaigns_trial
+        WHERE task_id = %s ORDER BY number LIMIT {MAX_CELLS}
+    ) AS trials
+"""
 
 
 @dataclass(frozen=True)
@@ -39,9 +47,11 @@ def grid_page(campaign: Campaign, query: Mapping[str, Any]) -> tuple[Page[Any], 
         tasks = tasks.filter(search_text__contains=searchable(storable(query["q"].strip())))
     ids: Any = tasks.values_list("id", flat=True)
     if wanted := {facet: query[facet] for facet in FACETS if query.get(facet)}:
+        for value in wanted.values():  # Only narrows it down: another facet may have the same value.
+            tasks = tasks.filter(facets__contains=dump_json(storable(value)))
         ids = [
             id
-            for id, facets in tasks.values_list("id", "facets")
+            for id, facets in zip(*read_columns(tasks, "id", "facets"), strict=True)
             if all(value in facets.get(facet, ()) for facet, value in wanted.items())
         ]
     page = Paginator(ids, ROWS_PER_PAGE).get_page(query.get("page"))
@@ -56,11 +66,9 @@ def grid_page(campaign: Campaign, query: Mapping[str, Any]) -> tuple[Page[Any], 
 
 
 def cells_of(task_ids: list[int]) -> dict[int, list[dict[str, Any]]]:
+    """The first trials of each. The ids must come from the team's own rows."""
     cells: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    trials = Trial.objects.filter(task_id__in=task_ids).order_by("number")
-    for task_id, id, number, state, outcome in trials.values_list(
-        "task_id", "id", "number", "state", "outcome"
-    ):
-        if len(cells[task_id]) < MAX_CELLS:
-            cells[task_id].append({"id": id, "number": number, "look": outcome or state})
+    rows = select_rows(" UNION ALL ".join([_FIRST_TRIALS] * len(task_ids)), *task_ids) if task_ids else []
+    for task_id, number, id, state, outcome in sorted(rows):
+        cells[task_id].append({"id": id, "number": number, "look": outcome or state})
     return cells

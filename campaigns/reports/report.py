@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from django.core.cache import cache
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.harness.results import ENDINGS
 from campaigns.reports import schema
 from campaigns.reports.conduct import recovery, violations
 from campaigns.reports.figures import Figures
+from campaigns.reports.kept import kept
 from campaigns.reports.tally import Tally, summed
 from campaigns.stress.findings import findings_of, worst_of
+from evalhub.db import read_columns
 from evalhub.stats.intervals import estimate
 from evalhub.transcripts.messages import Usage
 from evalhub.wording import percent
@@ -30,20 +31,16 @@ LEVELS = [
 
 
 def report_of(campaign: Campaign) -> schema.Report:
-    """An ended campaign's report is kept. Only production's late arrivals ever add to one."""
-    if not campaign.has_ended:
-        return _build(campaign)
-    key = f"report:{campaign.pk}:{campaign.created_at.timestamp()}:{campaign.trials_done}"
-    report: Any = cache.get_or_set(key, lambda: _build(campaign), timeout=None)
-    if worst := worst_of(findings_of([campaign])):  # A stress test comes later.
+    report = kept("report", [campaign], lambda: _build(campaign))
+    if campaign.has_ended and (worst := worst_of(findings_of([campaign]))):  # A stress test comes later.
         dimensions = report.dimensions | {"robustness": worst.pass_hat}
         report = report.model_copy(update={"dimensions": dimensions, "worst_condition": worst.title})
     return report
 
 
 def _build(campaign: Campaign) -> schema.Report:
-    rows = list(campaign.tasks.order_by("id").values_list("facets", "tally"))
-    figures, k = Figures([tally for _, tally in rows]), campaign.k
+    facets, tallies = read_columns(campaign.tasks.order_by("id"), "facets", "tally")
+    rows, figures, k = list(zip(facets, tallies, strict=True)), Figures(tallies), campaign.k
     total, passes, trials = figures.total, figures.passes, figures.trials
     outcomes = {name: total[name] for name in ("passed", "failed", "error", "unscored")}
     return schema.Report(
@@ -126,6 +123,8 @@ def summary_of(figures: Figures, k: int, has_ended: bool) -> str:
 
 
 def _bounds(figures: Figures, k: int) -> schema.UnscoredBounds | None:
+    if not figures.total.get("unscored"):
+        return None
     as_failed = Figures(figures.tallies, unscored="failed")
     if as_failed.tasks_with(k) == figures.tasks_with(k):
         return None

@@ -10,6 +10,7 @@ from campaigns.reports.comparison import compare_campaigns, label_of
 from campaigns.reports.figures import Figures
 from campaigns.reports.report import summary_of
 from campaigns.series.history import previous_of
+from evalhub.db import read_columns
 from evalhub.teams.models import Topic
 from evalhub.teams.notices import notify
 
@@ -27,7 +28,7 @@ def tell_of_end(campaign: Campaign, **details: Any) -> None:
     """Whoever imports, tries out or runs a branch has the result in front of them."""
     if campaign.source == Campaign.Source.IMPORT or not (campaign.is_listed and campaign.is_in_history):
         return
-    figures = Figures(list(campaign.tasks.values_list("tally", flat=True)))
+    figures = Figures(read_columns(campaign.tasks.order_by("id"), "tally")[0])
     subject = f"{campaign} {'has finished' if campaign.status == 'finished' else 'was cancelled'}"
     text = f"{label_of(campaign)}: {summary_of(figures, campaign.k, has_ended=True)}"
     notify(campaign.team, Topic.CAMPAIGN_ENDED, subject, text, campaign.get_absolute_url())

@@ -1,9 +1,21 @@
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import models
+from django.db.models.fields.related_lookups import RelatedExact
 from django_scopes import ScopeError, get_scope
 
 M = TypeVar("M", bound=models.Model)
+
+
+class _Unindexed(RelatedExact):
+    """SQLite takes a team for a narrow choice, and would go through all of its trials to find ten."""
+
+    def as_sqlite(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        sql, parameters = self.as_sql(compiler, connection)
+        return f"+{sql}", parameters
+
+
+models.ForeignKey.register_lookup(_Unindexed, "unindexed")
 
 
 class TeamManager(models.Manager[M]):
@@ -19,4 +31,5 @@ class TeamManager(models.Manager[M]):
             return super().get_queryset()
         if "team" not in scope:
             raise ScopeError(f"No team is current for this query on {self.model.__name__}.")
-        return super().get_queryset().filter(**{getattr(self.model, "team_path", "team"): scope["team"]})
+        path = getattr(self.model, "team_path", None)
+        return super().get_queryset().filter(**{f"{path}__unindexed" if path else "team": scope["team"]})

@@ -1,5 +1,6 @@
 """Filters and tags that every template has."""
 
+import html
 import re
 from collections.abc import Callable
 from datetime import datetime
@@ -7,6 +8,7 @@ from typing import Any
 
 import nh3
 from django import template
+from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
@@ -31,6 +33,19 @@ for _write in (wording.percent, wording.points, wording.span, wording.money, wor
 register.filter(wording.change_from)
 register.filter(text.counted)
 register.filter(text.shorten)
+
+
+@register.simple_tag
+def trial_cells(cells: list[Any], current: object = None) -> SafeString:
+    """A page may hold 12,000 of them, for which a template's loop takes a second."""
+    trials = escape(reverse("trial", args=[0]).removesuffix("0/"))
+    links = []
+    for cell in map(dict, cells):
+        look = html.escape(cell["look"])
+        name, mark = f"Try {cell['number']:d}: {look}", ' aria-current="true"' * (cell["id"] == current)
+        address = f"{trials}{cell['id']:d}/"
+        links.append(f'<a class="cell {look}" href="{address}" title="{name}" aria-label="{name}"{mark}></a>')
+    return mark_safe("".join(links))
 
 
 @register.filter

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, cast
 from campaigns.engine.models import Campaign
 from campaigns.gates import in_slice
 from campaigns.reports.figures import Figures
-from campaigns.reports.tally import Tally, scored
+from campaigns.reports.kept import kept
+from campaigns.reports.report import report_of
+from evalhub.db import read_columns
 from evalhub.stats import sampling
 from evalhub.stats.correction import Corrected, correct
 from evalhub.stats.intervals import Estimate
@@ -145,15 +147,24 @@ def corrected_figures(
             figures.as_failed[name], figures.as_passed[name] = (end[name] for end in ends)
     if figures.sources:
         covered = min(sum(n for _, n in source.sample.population.values()) for source in figures.sources)
-        figures.uncovered = max(0, sum(map(scored, _tallies(campaign, where or {}))) - covered)
+        figures.uncovered = max(0, _scored_trials(campaign, where or {}) - covered)
     return figures
 
 
 def automatic_figures(campaign: Campaign, where: Mapping[str, str]) -> dict[str, Any]:
     """What the corrected figures of this slice stand beside."""
-    return Figures(_tallies(campaign, where)).headline(campaign.k)
+    if campaign.headline and not where:
+        return campaign.headline
+    return kept(["headline", dict(where)], [campaign], lambda: _figures(campaign, where).headline(campaign.k))
 
 
-def _tallies(campaign: Campaign, where: Mapping[str, str]) -> list[Tally]:
-    rows = campaign.tasks.values_list("facets", "tally")
-    return [tally for facets, tally in rows if in_slice(facets, where)]
+def _scored_trials(campaign: Campaign, where: Mapping[str, str]) -> int:
+    if not where:
+        counts = report_of(campaign).trials
+        return counts.total - counts.unscored
+    return int(_figures(campaign, where).trials.sum())
+
+
+def _figures(campaign: Campaign, where: Mapping[str, str]) -> Figures:
+    rows = zip(*read_columns(campaign.tasks.order_by("id"), "facets", "tally"), strict=True)
+    return Figures([tally for facets, tally in rows if in_slice(facets, where)])

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Q
 
-from campaigns.engine.models import Campaign
+from campaigns.engine.models import Campaign, Trial
 from campaigns.harness.results import Outcome
 from review.calibration.corrected import Findings, Row, samples_of
 from review.queue.labels import current_labels
@@ -47,7 +47,8 @@ def readings_of(campaign: Campaign, judge: str | None = None) -> list[Reading]:
     """For one of the campaign's judges, or else its overall outcome. Disputed tasks are left out."""
     samples = samples_of(campaign)
     labelled = Item.objects.filter(sample__in=samples).exclude(verdict="").values("task__key")
-    trials = campaign.trials.filter(task__key__in=labelled).exclude(outcome="")
+    trials = Trial.objects.filter(task__in=campaign.tasks.filter(key__in=labelled)).exclude(outcome="")
+    trials = trials.filter(number__in=Item.objects.filter(sample__in=samples).values("trial__number"))
     columns = ("task__key", "number", "id", "task__fingerprint", "outcome", "result")
     graded = {row[:2]: row[2:] for row in trials.values_list(*columns)}
     disputes = Dispute.objects.filter(label__item__sample__in=samples)

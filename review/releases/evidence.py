@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
 from campaigns.agents.models import JudgeVersion
 from campaigns.engine.models import Campaign, CampaignTask
 from campaigns.harness.checks.base import Check
 from campaigns.reports.tally import Tally, add, scored
+from evalhub.db import read_columns
 from evalhub.text import counted, digest
 from review.releases.models import Policy, Release, Signature
 
@@ -41,8 +44,12 @@ class Evidence:
     def __post_init__(self) -> None:
         self.tasks = {}
         rows = CampaignTask.objects.filter(campaign__in=self.campaigns).order_by("id")
-        for key, fingerprint, facets, tally in rows.values_list("key", "fingerprint", "facets", "tally"):
-            add(self.tasks.setdefault(key, PooledTask(fingerprint, facets, {})).tally, tally)
+        columns = read_columns(rows, "key", "fingerprint", "facets", "tally")
+        for key, fingerprint, facets, tally in zip(*columns, strict=True):
+            if key in self.tasks:
+                add(self.tasks[key].tally, tally)
+            else:
+                self.tasks[key] = PooledTask(fingerprint, facets, tally)
 
     def frozen(self) -> dict[str, tuple[str, Tally]]:
         """What a signature keeps of the tasks, and a comparison pairs."""
@@ -55,8 +62,12 @@ def tries(tally: Tally) -> int:
 
 def released(agent_name: str) -> Signature | None:
     """The decision behind the agent's newest sign-off that still holds."""
+    return holding_decisions(agent_name).last()
+
+
+def holding_decisions(agent_name: str) -> QuerySet[Signature]:
     holding = Release.objects.filter(agent_name=agent_name, status__in=Release.SIGNED_OFF)
-    return Signature.objects.filter(pk__in=holding.values("decision")).order_by("id").last()
+    return Signature.objects.filter(pk__in=holding.values("decision")).order_by("id")
 
 
 def campaign_evidence(campaign: Campaign) -> Evidence:

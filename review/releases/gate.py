@@ -8,8 +8,20 @@ import numpy as np
 from scipy.special import stdtrit
 
 from campaigns.engine.models import Campaign
-from campaigns.gates import PER_TRY, Bar, CostCap, NotWorse, Rule, counts, exactly, read_gate, unreachable
+from campaigns.gates import (
+    PER_TRY,
+    Bar,
+    CostCap,
+    NotWorse,
+    Rule,
+    TrustedJudges,
+    counts,
+    exactly,
+    read_gate,
+    unreachable,
+)
 from campaigns.reports.figures import Figures, Unscored
+from campaigns.reports.kept import kept
 from campaigns.reports.tally import Tally, scored
 from evalhub.stats import reliability
 from evalhub.stats.comparison import difference
@@ -17,7 +29,7 @@ from evalhub.stats.intervals import Estimate, estimate, tasks_to_decide, tidy
 from evalhub.stats.reliability import Values
 from evalhub.text import counted
 from evalhub.wording import money, percent
-from review.releases.evidence import Evidence, Undecided, campaign_evidence, tries
+from review.releases.evidence import Evidence, Undecided, campaign_evidence, holding_decisions, tries
 from review.releases.reviewed import corrected_bounds, judges_verdict
 from review.releases.schema import GateResult, RuleResult, Verdict
 
@@ -25,7 +37,17 @@ WAYS: tuple[Unscored, ...] = ("left out", "failed", "passed")
 
 
 def campaign_gate(campaign: Campaign) -> GateResult:
-    return decide_gate(read_gate(campaign.spec.get("gate", [])), campaign_evidence(campaign))
+    rules = read_gate(campaign.spec.get("gate", []))
+    if not rules:
+        return GateResult(verdict="met", rules=[])
+
+    def decide() -> GateResult:
+        return decide_gate(rules, campaign_evidence(campaign))
+
+    if any(isinstance(rule, TrustedJudges) or (isinstance(rule, Bar) and rule.corrected) for rule in rules):
+        return decide()  # The next label may change it.
+    baseline = holding_decisions(campaign.agent_name).values_list("id", flat=True).last()
+    return kept(["gate", baseline], [campaign], decide)
 
 
 def campaign_warnings(campaign: Campaign) -> list[str]:
