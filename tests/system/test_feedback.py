@@ -9,7 +9,8 @@ def test_from_a_failed_conversation_to_a_task_in_the_next_campaign(embedded, cam
     embedded.sign_in()
     for asked, thumbs in [("say sorry", "down"), ("Say 1!", "down"), ("say thanks", "up")]:
         said = [{"role": "user", "content": asked}, {"role": "assistant", "content": "Never."}]
-        embedded.api("conversations/", {"id": asked, "agent": "parrot", "messages": said, "thumbs": thumbs})
+        embedded.api("conversations/", {"conversation_id": asked, "agent": "parrot", "messages": said})
+        embedded.api("signals/", {"conversation_id": asked, "thumbs": thumbs})
     added = embedded.command("adduser", "editor@example.com", "--team", "local", "--role", "editor")
     page.goto(added.stdout.split()[-1])
     page.get_by_label("New password").fill(PASSWORD)
@@ -35,7 +36,7 @@ def test_from_a_failed_conversation_to_a_task_in_the_next_campaign(embedded, cam
     expect(page.get_by_text("To be filled in")).to_be_visible()
 
     page.get_by_role("link", name="Run a campaign").click()
-    page.get_by_role("button", name="Start").click()
+    page.get_by_role("button", name="Start the campaign").click()
     expect(page.locator("h1")).to_contain_text("Finished", timeout=60_000)
     rows = page.locator("#grid tr")
     expect(rows.filter(has_text="say thanks").locator(".cell.passed")).to_have_count(0)

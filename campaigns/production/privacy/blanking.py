@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
+from django.utils import timezone
 
 from campaigns.diagnosis.consistency.models import GuidelineSet
 from campaigns.diagnosis.models import Failure, TaskDiagnosis, TaskScan
@@ -14,6 +16,8 @@ from campaigns.engine.lifecycle import lock
 from campaigns.engine.models import Campaign, CampaignTask, RelayCall, Transcript, Trial
 from campaigns.environments.models import HostedSandbox
 from campaigns.golden.task import Task
+from campaigns.harness.tracing import agent_prefix
+from campaigns.production.models import TracePart
 from campaigns.production.privacy.blanks import (
     BLANK,
     Names,
@@ -34,6 +38,7 @@ blanking = Signal()
 # What a pause's reason says before it quotes a reply, which may quote the request.
 _QUOTES_A_REPLY = "could not be called."
 BATCH = 500
+LONGEST_TRIAL = timedelta(hours=1)
 
 
 @dataclass
@@ -80,6 +85,8 @@ def blank_tasks(reach: Reach) -> None:
     update_rows(CampaignTask, reach.tasks, ["content", "search_text", "tally"])
     for campaign in campaigns:
         _blank_campaign(campaign, reach.keys)
+    for agent_name in {campaign.agent_name for campaign in campaigns if not campaign.only_grades}:
+        _blank_returned_spans(agent_name)
     for work in reach.afterwards:
         work()
 
@@ -150,6 +157,14 @@ def _blank_lessons(reach: Reach) -> None:
         if not guidelines.accepted_by_id:
             guidelines.rules = [rule for rule in guidelines.rules if lost.isdisjoint(rule["lessons"])]
         guidelines.save()
+
+
+def _blank_returned_spans(agent_name: str) -> None:
+    """They name only their agent, so all go that no trial can still be waiting for."""
+    parts = TracePart.objects.filter(trace_id__startswith=agent_prefix(agent_name))
+    if Trial.objects.filter(campaign__agent_name=agent_name, leased_until__isnull=False).exists():
+        parts = parts.filter(received_at__lt=timezone.now() - LONGEST_TRIAL)
+    parts.update(spans=[])  # The rows tell the engine that this agent sends spans.
 
 
 def _blank_campaign(campaign: Campaign, keys: Iterable[str]) -> None:

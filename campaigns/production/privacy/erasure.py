@@ -15,7 +15,7 @@ from campaigns.golden.task import Task
 from campaigns.golden.versions import drop_tasks, lock_newest
 from campaigns.judges.models import Study
 from campaigns.production.conversations import delete_conversations, end_user_digest, lock_conversations
-from campaigns.production.models import MARK_LENGTH, Conversation
+from campaigns.production.models import MARK_LENGTH, Conversation, TracePart
 from campaigns.production.privacy.blanking import Reach, blank_tasks
 from campaigns.production.privacy.blanks import BLANK, blank_task
 from campaigns.production.watch.models import Watch
@@ -68,6 +68,7 @@ class Extent(BaseModel):
 
 @dataclass
 class Found:
+    user: str  # Their digest, if they have an id.
     conversations: list[int]
     golden: list[GoldenTask]
     tasks: list[CampaignTask]  # Those too that are blank already: a judge's example may outlast them.
@@ -94,6 +95,7 @@ def find_data(team: Team, spec: ErasureSpec) -> Found:
     # A task may be older than the span that named its user, so each conversation's own mark is sought too.
     marks = [*filter(None, [user[:MARK_LENGTH]]), *(one.provenance.mark for one in conversations)]
     return Found(
+        user,
         [one.pk for one in conversations],
         _marked(GoldenTask.objects.all(), marks),
         _marked(CampaignTask.objects.all(), marks),
@@ -119,6 +121,7 @@ def erase_user(admin: Membership, spec: ErasureSpec) -> Extent:
     for golden_set in sets:
         drop_tasks(admin, golden_set, [row.pk for row in golden], "Erased the tasks of one end user")
     _drop_files({file.digest for task in shown for file in task.all_files})
+    _drop_loose_spans(found.user)
     delete_conversations(admin.team, found.conversations)
     audit.record(admin, "end_user.erased", f"erased one end user's data: {extent}", **dict(extent))
     return extent
@@ -138,6 +141,16 @@ def _marked(rows: QuerySet[Row], marks: list[str]) -> list[Row]:
 
 def _unerased(rows: list[Row]) -> list[Row]:
     return [row for row in rows if not row.content["from_conversation"].get("is_erased")]
+
+
+def _drop_loose_spans(user: str) -> None:
+    """Those that wait to be put into a conversation, or that showed no agent at work."""
+    if user:
+        loose = TracePart.objects.filter(conversation=None)
+        theirs = TracePart.objects.filter(
+            Q(conversation__end_user=user) | Q(conversation=None, spans__contains=user)
+        )
+        loose.filter(trace_id__in=theirs.values("trace_id")).delete()
 
 
 def _drop_files(digests: Iterable[str | None]) -> None:

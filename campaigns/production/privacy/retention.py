@@ -10,7 +10,7 @@ from pydantic import Field
 
 from campaigns.engine.models import CampaignTask
 from campaigns.production.conversations import delete_conversations, lock_conversations
-from campaigns.production.models import Conversation, EarlySignal
+from campaigns.production.models import Conversation
 from campaigns.production.privacy.blanking import Reach, blank_tasks
 from campaigns.production.privacy.models import Retention
 from evalhub.schema import Schema
@@ -75,4 +75,3 @@ def _delete_batch(team: Team, days: int) -> None:
     ]
     blank_tasks(Reach(team, tasks))
     delete_conversations(team, [conversation.pk for conversation in conversations])
-    EarlySignal.objects.filter(created_at__lt=timezone.now() - timedelta(days=days)).delete()

@@ -18,8 +18,11 @@ from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.models import GoldenSet, GoldenTask
 from campaigns.golden.task import Task
 from campaigns.golden.versions import edit_task, save_version
-from campaigns.production.models import Conversation
+from campaigns.harness.tracing import trace_id
+from campaigns.intake.traces.chat import Chat
+from campaigns.production.models import Conversation, TracePart
 from campaigns.production.privacy.retention import delete_expired
+from campaigns.production.spans import store_spans
 from evalhub.cli.main import main
 from evalhub.teams.delivery import add_webhook
 from evalhub.transcripts.attachments import Attachment
@@ -161,7 +164,7 @@ def test_an_erasure_leaves_no_word_and_changes_no_figure(
     assert api.post(f"campaigns/{first}/guidelines/", writer).status_code == 201
     objection = {"task_is_wrong": True, "better_input": MARKER, "better_expected": MARKER}
     review(reviewer, draw(api, first), lambda item: noting(item) | (objection if MARKER in str(item) else {}))
-    variant = api.post(f"golden-sets/{set_id}/variants/", {"kind": "paraphrased", **writer}).json()
+    variant = api.post(f"golden-sets/{set_id}/variants/", {"kind": "reworded", **writer}).json()
     run.report(variant["writer"])
     api.post(f"variants/{variant['id']}/accept/", {"tasks": {row.key: None, f"production-{other.pk}": None}})
     example = {"task": row.key, "verdict": "pass", "transcript": f"user: {theirs.opening}"}
@@ -251,6 +254,24 @@ def test_a_result_that_is_on_its_way_is_not_stored(run, team, join, service):
     assert run.report(campaign)["trials"]["unscored"] == 2
     wait_for(lambda: not service.in_flight, "the replies")
     assert holding(MARKER) == set()
+
+
+def test_spans_go_whether_or_not_they_are_in_a_conversation_yet(api, team, join, ran):
+    said = [{"role": "user", "content": MARKER}, {"role": "assistant", "content": MARKER}]
+    id = api.post("conversations/", {"agent": "bot", "end_user": "ada", "messages": said}).json()["id"]
+    api.post("task-drafts/", {"conversations": [id], "golden_set": "tasks"})
+    ran(["1"], golden_set="tasks")
+    for trace, user, text in [
+        ("a" * 32, "ada", MARKER),
+        (trace_id("bot", "c", 1), None, MARKER),
+        ("b" * 32, "bob", OTHERS),
+    ]:
+        span = Chat.parse({"end_user": user, "messages": [{"role": "user", "content": text}]}).span(salt=1)
+        span.kind, span.trace_id = "model", trace
+        store_spans(team, [span])
+    assert TracePart.objects.filter(spans__contains=MARKER).count() == 3
+    api_of(join("admin")).post("erasures/", {"end_user": "ada"})
+    assert (holding(MARKER), holding(OTHERS)) == (set(), {"tracepart.spans"})
 
 
 @pytest.fixture
