@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from phonenumbers import SUPPORTED_REGIONS, PhoneNumberMatcher
 from stdnum import iban, luhn
 from stdnum.tr import tckimlik
 
@@ -89,6 +88,8 @@ def _by_pattern(text: str) -> Iterator[Found]:
 
 
 def _phones(text: str, language: str | None) -> Iterator[Found]:
+    from phonenumbers import SUPPORTED_REGIONS, PhoneNumberMatcher  # Slow to import.
+
     tags = re.split(r"[-_]", (language or "en").lower())
     named = [tag.upper() for tag in reversed(tags) if tag.upper() in SUPPORTED_REGIONS]
     regions = dict.fromkeys([*(named[:1] or _USUAL_REGIONS.get(tags[0], [])), "TR"])

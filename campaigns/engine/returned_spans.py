@@ -60,10 +60,12 @@ class ReturnedSpans:
 
     async def join(self, spec: CampaignSpec, task: Task, conversation_id: str, record: TrialResult) -> None:
         """Add the steps to the record of an agent that has not told them itself."""
-        agent, own = spec.agent, own_messages(record.messages, task)
+        agent = spec.agent
         if agent.kind == "python":  # A function gets no headers.
             return
-        if record.sandbox or tool_calls(own) or (agent.has_own_loop and record.steps is not None):
+        if record.sandbox or (agent.has_own_loop and record.steps is not None):
+            return
+        if tool_calls(record.messages) and tool_calls(own_messages(record.messages, task)):
             return
         seconds = agent.wait_for_spans
         if seconds is None:
@@ -72,6 +74,7 @@ class ReturnedSpans:
             seconds = settings.SPAN_WAIT_SECONDS if is_expected else 0
         if not seconds:
             return
+        own = own_messages(record.messages, task)
         given = record.messages[: len(record.messages) - len(own)]
         turns = _turns(given, own)
         ids = {turn: tracing.trace_id(agent.name, conversation_id, turn) for turn in turns}

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.25
 # Trials that end together would restart together, and wait on each other's rows in every round.
-BATCH = 24
+BATCH = 32
 
 InDatabase = Callable[..., Awaitable[Any]]
 

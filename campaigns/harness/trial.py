@@ -52,7 +52,8 @@ async def record_trial(
     answer: Answer = _answer,
 ) -> TrialResult:
     """The ungraded result. Raises Blocked if the agent cannot be reached at all."""
-    conversation = Conversation(conversation_id, task, [*agent.opening(), *task.messages])
+    asked = task.messages
+    conversation = Conversation(conversation_id, task, [*agent.opening(), *asked])
     given = len(conversation.messages)
     await agent.prepare(conversation, caller)
     outcome, reason = Outcome.UNSCORED, ""
@@ -62,7 +63,7 @@ async def record_trial(
         return answer(agent, conversation, caller)
 
     try:
-        if task.messages:
+        if asked:
             await take_turn()
         for turn in task.later_turns:
             conversation.messages.append(turn.message)

@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urljoin
 
-from evalhub.cli.attachments import check_named, pack_attachments
 from evalhub.cli.checkout import find_checkout
 from evalhub.cli.rest import Hub, faults_of
 from evalhub.errors import Refusal
@@ -54,6 +53,8 @@ class CampaignFile:
         with faults_of(self.path), TemporaryDirectory() as scratch:
             answer = send(ask_for_files=True)
             if self.golden_file and "files" in answer:
+                from evalhub.cli.attachments import check_named, pack_attachments  # Slow to import.
+
                 check_named(self.golden_file, answer, read_choices.get("encoding"))
                 packed = pack_attachments(self.golden_file, answer["files"], Path(scratch))
                 answer = send(ask_for_files=False, attachments=packed)

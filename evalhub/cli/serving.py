@@ -1,6 +1,7 @@
 """The two long-running processes: the web server, which in embedded mode has a worker too, and the worker."""
 
 import errno
+import gc
 import os
 import signal
 import socket
@@ -65,6 +66,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
             print(f"EvalHub is at {settings.PUBLIC_URL}", flush=True)
             if link := members.first_admin_link():
                 print(f"Make the first admin with this link, which works once:\n{link}", flush=True)
+        _load_for_good(settings.ROOT_URLCONF)
         web.start()  # Last, as /healthz says that everything is ready.
         if demo:
             page = load_tour(Hub(lambda: (url, token), is_local=True), agent_url)
@@ -87,9 +89,16 @@ def work() -> None:
         migrate()
         os.environ["CELERY_SKIP_CHECKS"] = "1"  # They would load every page's code into a worker.
         worker = app.Worker(quiet=True, redirect_stdouts=False, **WORKER_OPTIONS)
+        _load_for_good("campaigns.tasks")
         tell(f"The worker is ready, with {settings.WORKER_SLOTS} slots.")
         worker.start()
     raise SystemExit(worker.exitcode)
+
+
+def _load_for_good(module: str) -> None:
+    """Else each full collection of garbage would stop all trials to go through the loaded code."""
+    import_module(module)
+    gc.freeze()
 
 
 def _allow_demo_agent() -> None:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from evalhub.text import searchable
 
@@ -40,6 +41,7 @@ def _subtags(language: str | None) -> list[str]:
     return re.findall(r"[a-z]+", searchable(language or "")) or [""]
 
 
+@lru_cache(maxsize=100)
 def is_turkish(language: str | None) -> bool:
     return _subtags(language)[0] in _NAMES["Turkish"].split()
 
