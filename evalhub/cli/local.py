@@ -7,6 +7,7 @@ stops when that lock is free, and whoever stops it holds the lock meanwhile, so 
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from evalhub.cli.locks import POLL_SECONDS, is_taken, lock
 from evalhub.cli.terminal import tell
 from evalhub.datadir import data_dir
 from evalhub.errors import Refusal
+from evalhub.operations.outages import DISK_FULL
 
 START_SECONDS = 120
 STOP_SECONDS = 60
@@ -102,6 +104,8 @@ def find_or_start_stack() -> Stack:
     while not (stack := running_stack()):
         if started and started.poll():
             reason = log.read_text(errors="replace").strip().removeprefix("Error: ")
+            if shutil.disk_usage(data_dir()).free < 2**20:  # Then the log could not be written either.
+                reason = f"{DISK_FULL} It is the one that holds {data_dir()}."
             raise Refusal(f"The embedded stack did not start. {reason}")
         if time.monotonic() > deadline:
             raise Refusal(f"The embedded stack did not start within {START_SECONDS} s. See {log}.")
