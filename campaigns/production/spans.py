@@ -30,6 +30,7 @@ from campaigns.production.conversations import (
     store_conversations,
 )
 from campaigns.production.models import Conversation, EarlySignal, TracePart
+from campaigns.production.watch.traffic import uncount
 from evalhub.db import update_rows
 from evalhub.errors import Refusal
 from evalhub.teams import audit
@@ -156,6 +157,7 @@ def assemble_traces(team: Team, trace_ids: Collection[str]) -> None:
         part.is_new, part.conversation_id = False, ids.get(keys[part.trace_id])
     update_rows(TracePart, changed, ["is_new", "conversation"])
     if emptied:
+        uncount(emptied)
         delete_conversations(team, emptied)
 
 

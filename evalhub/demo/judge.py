@@ -46,6 +46,8 @@ def _parts(material: str) -> dict[str, str]:
 
 def _decide(parts: dict[str, str], has_examples: bool) -> tuple[bool, str]:
     reply, expected = parts.get("agent", ""), parts.get("expected answer", "")
+    if not expected:
+        return _decide_unaided(parts)
     if searchable(expected) in searchable(reply):
         return True, "The reply gives the customer what was expected."
     if "I am certain" in reply:
@@ -53,4 +55,13 @@ def _decide(parts: dict[str, str], has_examples: bool) -> tuple[bool, str]:
     luck = int(digest(parts.get("user"))[:4], 16) / 16**4
     if luck < (NOTICES_WITH_EXAMPLES if has_examples else NOTICES):
         return False, f"The customer should have been told “{expected}”, and was not."
+    return True, "The agent is polite and deals with the request."
+
+
+def _decide_unaided(parts: dict[str, str]) -> tuple[bool, str]:
+    """A conversation in production has no expected answer, so only what gives itself away fails."""
+    if "timed out" in parts.get("tool error", ""):
+        return False, "The carrier did not answer, yet the agent gave a date as if it had."
+    if any(words in parts.get("agent", "") for words in ("My account", "Hesabım", "Yes, we offer that")):
+        return False, "The reply is a stock answer that nothing in the conversation supports."
     return True, "The agent is polite and deals with the request."

@@ -14,6 +14,7 @@ from evalhub.demo.consistency import close_the_gap
 from evalhub.demo.environment import shop_environment
 from evalhub.demo.judge import judge_spec
 from evalhub.demo.reviewer import review_in_part
+from evalhub.demo.traffic import load_traffic
 
 CAMPAIGN = "Demo: shop support"
 GOLDEN_SET = "Demo: shop support tasks"
@@ -87,4 +88,5 @@ def load_tour(hub: Hub, agent_url: str) -> str:
         close_the_gap(hub, campaign["id"], agent_url)
         hub.post(f"campaigns/{campaign['id']}/health/", {})
         start_stress_test(hub, campaign["id"])
+        load_traffic(hub, campaign_spec(agent_url), TASKS)
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

@@ -5,6 +5,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 from playwright.sync_api import expect
 
+from tests.services import wait_for
 from tests.stacks import ROOT, printed
 
 
@@ -43,6 +44,21 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     page.locator("a[href*='/trials/']").first.click()
     expect(page).to_have_url(re.compile("/trials/"))
     expect(page.locator("main")).to_contain_text("get_order")
+
+    page.get_by_role("link", name="Production").click()
+    printed(serve, "demo's campaign")
+    wait_for(lambda: embedded.api("production/1/")["drift"]["is_dropping"], "the simulated drop")
+    wait_for(lambda: "judging" not in str(embedded.api("production/1/")["days"]), "the last days")
+    production = embedded.api("production/1/")
+    assert production["traffic"]["simulated"] == production["traffic"]["conversations"]
+    assert [len(production["drift"]["episodes"]), production["failing_tools"][0]["tool"]] == [
+        1,
+        "track_parcel",
+    ]
+    page.reload()
+    page.get_by_role("link", name="Scripted shop agent").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Simulated traffic")
+    expect(page.locator(".chart .shade-drop")).to_be_visible()
     page.goto("about:blank")
 
     serve.terminate()

@@ -19,9 +19,9 @@ def simulated(dice, rates):
 
 
 def test_a_steady_agent_raises_about_one_false_alert_a_quarter():
-    dice, quarters = np.random.default_rng(1), 1000
+    dice, quarters = np.random.default_rng(1), 2000
     found = sum(len(alerts(simulated(dice, [0.8] * (14 + 90)))) for _ in range(quarters))
-    assert found / quarters == pytest.approx(0.92, abs=0.09)  # Three standard errors.
+    assert found / quarters == pytest.approx(0.92, abs=0.065)  # Three standard errors.
 
 
 def test_a_drop_of_15_points_is_caught_within_two_days():
