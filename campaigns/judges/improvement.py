@@ -78,6 +78,7 @@ def plan_draft(version: JudgeVersion, labelled: Sequence[Labelled]) -> Draft:
     old = Judge.parse(version.settings)
     usable = {item.trial.transcript_id: item for item in labelled if item.trial.transcript_id}
     fresh = [item for item in usable.values() if item.trial.task.key not in old.example_tasks]
+    fresh = [item for item in fresh if not Task.model_validate(item.trial.task.content).is_erased]
     examples = _examples([item for item in fresh if item.judge_passed != item.passed], old)
     kept = [*old.examples, *examples][-MAX_EXAMPLES:]
     draft = Judge.parse(

@@ -17,7 +17,7 @@ from evalhub.teams.notices import notify
 
 @receiver(campaign_paused)
 def tell_of_pause(campaign: Campaign, **details: Any) -> None:
-    if campaign.is_production:  # Its watch tells.
+    if campaign.is_production and not hasattr(campaign, "shadow_as_base"):  # Its watch tells.
         return
     text = f"{campaign.pause_reason} {campaign.trials_done:,} of {campaign.trials_total:,} trials are done."
     notify(campaign.team, Topic.CAMPAIGN_PAUSED, f"{campaign} is paused", text, campaign.get_absolute_url())

@@ -85,6 +85,8 @@ def submit_label(member: Membership, item: Item, spec: LabelSpec) -> Label:
     """It needs no reservation, and is kept even on a settled item: a refusal would tell of a disagreement."""
     sample = lock_sample(item.sample_id)
     demand_assigned(member, sample)
+    if spec.verdict != "unsure" and item.task.content.get("from_conversation", {}).get("is_erased"):
+        raise Refusal("This conversation has been erased, so nobody can judge it. Answer “unsure”.")
     item.reservations.filter(member=member).delete()
     return _add_label(member, sample, item, spec, is_ruling=False)
 

@@ -38,7 +38,8 @@ def is_held_out(task_id: str) -> bool:
 
 def lessons_of(campaign: Campaign) -> list[Lesson]:
     """Forks and steps in turn, and every kind of trouble once before any twice."""
-    hidden = _hidden_tasks(campaign)
+    erased = campaign.tasks.filter(content__contains='"is_erased": true').values_list("key", flat=True)
+    hidden = _hidden_tasks(campaign).union(erased)
     groups = zip_longest(_spread(_forks(campaign, hidden)), _spread(_steps(campaign, hidden)))
     return [lesson for pair in groups for lesson in pair if lesson][:MAX_LESSONS]
 

@@ -53,6 +53,7 @@ def new_tasks(request: TeamRequest) -> HttpResponse:
     ids, form = _ids(request.GET.getlist("conversation")), Destination(request.POST or None)
     typed = {id: storable(request.POST.get(f"expected-{id}", "")).replace("\r\n", "\n") for id in ids}
     ticked, drafts = _ids(request.POST.getlist("add")), list[Draft]()
+    unticked = set(_ids(request.POST.getlist("offered"))) - set(ticked)
     is_saving = "save" in request.POST
     form.is_valid()
     with form.showing_refusals():
@@ -71,8 +72,11 @@ def new_tasks(request: TeamRequest) -> HttpResponse:
             "conversation": conversations[draft.conversation],
             "reply": final_reply(conversations[draft.conversation].messages),
             "expected": typed[draft.conversation],
+            "is_offered": draft.is_wanted(False),
             "can_add": draft.is_wanted(True),
-            "is_ticked": draft.conversation in ticked if is_saving else draft.is_wanted(False),
+            "is_ticked": draft.conversation in ticked
+            if is_saving
+            else draft.is_wanted(False) and draft.conversation not in unticked,
         }
         for draft in drafts
         if draft.conversation in conversations

@@ -176,6 +176,8 @@ def _blank_campaign(campaign: Campaign, keys: Iterable[str]) -> None:
         campaign.pause_reason = f"{lead}{quotes} {BLANK}"
         campaign.save(update_fields=["pause_reason"])
     about = Q(link__endswith=f"/campaigns/{campaign.pk}/") | Q(subject__startswith=f"{campaign} ")
+    if campaign.is_production:  # Its notices lead to the agent's page.
+        about |= Q(link__contains="/production/")
     Notice.objects.filter(about, text__contains=_QUOTES_A_REPLY).update(text=BLANK)
     if campaign.status != Campaign.Status.RUNNING:  # Else a worker deletes each when it has the reply.
         RelayCall.objects.filter(campaign=campaign).delete()

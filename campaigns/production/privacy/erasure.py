@@ -111,7 +111,8 @@ def erase_user(admin: Membership, spec: ErasureSpec) -> Extent:
     sets = list(GoldenSet.objects.filter(pk__in=[row.golden_set_id for row in golden]).order_by("id"))
     for golden_set in sets:
         lock_newest(golden_set)
-    shown = [Task.model_validate(row.content) for row in (*found.golden, *found.tasks)]
+    shown = [Task.model_validate(row.content) for row in found.golden]
+    shown += [Task.model_validate(row.content) for row in found.tasks]
     blank_tasks(Reach(admin, tasks, {golden_set.pk for golden_set in sets}))
     _drop_examples(shown)
     for row in golden:

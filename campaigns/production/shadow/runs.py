@@ -43,7 +43,7 @@ _GRADERS = ("checks", "judges", "policy_judge")
 
 class ShadowSettings(Schema):
     size: int = Field(50, ge=1, le=MAX_CONVERSATIONS, title="Conversations", description="Drawn at random.")
-    days: int = Field(7, ge=1, le=3650, title="From the last days")
+    days: int = Field(7, ge=1, le=3650, title="Days to look back")
     trials: int = Field(3, ge=1, le=MAX_TRIALS_PER_TASK, title="Tries of each")
     max_cost: float | None = Field(
         None,

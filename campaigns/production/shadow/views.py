@@ -26,7 +26,7 @@ def shadow_list(request: TeamRequest) -> HttpResponse:
 
 @requires(Ability.EDIT)
 def new_shadow(request: TeamRequest) -> HttpResponse:
-    counts = Conversation.objects.values_list("agent_name").annotate(Count("id")).order_by("-id__count")
+    counts = Conversation.objects.values_list("agent_name").annotate(total=Count("id")).order_by("-total")
     names = dict(counts[:100])
     name = request.GET.get("agent", "")
     name = name if name in names else next(iter(names), "")

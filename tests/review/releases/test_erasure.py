@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 from django.db import connection
 
@@ -26,6 +27,7 @@ from campaigns.production.spans import store_spans
 from evalhub.cli.main import main
 from evalhub.teams.delivery import add_webhook
 from evalhub.transcripts.attachments import Attachment
+from review.queue.models import Item
 from review.releases.models import Signature
 from tests.conftest import api_of, browser_of
 from tests.judging import judge_at, shown
@@ -170,6 +172,9 @@ def test_an_erasure_leaves_no_word_and_changes_no_figure(
     example = {"task": row.key, "verdict": "pass", "transcript": f"user: {theirs.opening}"}
     taught = judge_at(service, version="2", examples=[example, example | {"task": "x", "transcript": OTHERS}])
     run.report(api.post(f"campaigns/{first}/regrade/", {"judges": [taught]}).json()["id"])
+    exported = SimpleUploadedFile("trials.jsonl", api.get(f"campaigns/{first}/export/").getvalue())
+    [copy] = api.post("imports/", files={"file": exported}).json()
+    unread = draw(api, copy["id"])
     release = desk()
     assert release.sign("exception", comment="For the pilot.") is None
     before, signed, others = (
@@ -203,6 +208,8 @@ def test_an_erasure_leaves_no_word_and_changes_no_figure(
     assert broken_pages(browser_of(admin)) == []
 
     # What is blank is never graded again, and the old version's task goes to no agent.
+    item = Item.objects.filter(sample=unread, task__key=row.key).first()
+    assert "has been erased" in reviewer.post(f"review-items/{item.pk}/labels/", {"verdict": "fail"}).text
     service.calls.clear()
     again = run.report(api.post(f"campaigns/{first}/regrade/").json()["id"])
     old = run(agent=agent, golden_version=2, **spec)
