@@ -8,7 +8,7 @@ from django.db.models import Count, Q
 from django.db.models.functions import Now
 from pydantic import BaseModel, Field
 
-from campaigns.engine.models import Campaign, Relay, Trial
+from campaigns.engine.models import Campaign, Trial
 from campaigns.operations.presence import known_workers, live_workers
 from campaigns.series.models import Schedule
 from evalhub.operations.outages import current_stall
@@ -19,9 +19,7 @@ from evalhub.wording import duration
 LONG_TRIAL_SECONDS = 30 * 60
 LATE = timedelta(minutes=5)  # For a schedule or a notice.
 
-Cause = Literal[
-    "no_worker", "disk_full", "not_taken_up", "dead_leases", "no_relay", "long_trial", "schedule", "notices"
-]
+Cause = Literal["no_worker", "disk_full", "not_taken_up", "dead_leases", "long_trial", "schedule", "notices"]
 
 
 class WorkerState(BaseModel):
@@ -83,7 +81,6 @@ def read_status() -> Status:
         id: (held, dead)
         for id, held, dead in leased.annotate(Count("id"), dead=Count("id", Q(leased_until__lt=a_lease_ago)))
     }
-    relayed = set(Relay.objects.filter(seen_at__gt=a_lease_ago).values_list("campaign", flat=True))
     backlog, stuck = [], []
     for id, campaign in campaigns.items():
         held, dead = leases.get(id, (0, 0))
@@ -91,7 +88,7 @@ def read_status() -> Status:
         if campaign.status != Campaign.Status.RUNNING:
             continue
         age = (campaign.now - (campaign.running_since or campaign.created_at)).total_seconds()
-        if found := _why_stuck(campaign, age, bool(live), oldest.get(id), dead, id in relayed):
+        if found := _why_stuck(campaign, age, bool(live), oldest.get(id), dead):
             stuck.append(Stuck(cause=found[0], subject=str(campaign), advice=found[1], campaign=id))
     return Status(workers=workers, backlog=backlog, stuck=stuck + _late_chores())
 
@@ -116,7 +113,7 @@ def _backlog(campaign: Campaign, running: int, now: datetime) -> Backlog:
 
 
 def _why_stuck(
-    campaign: Campaign, age: float, has_workers: bool, oldest_trial: int | None, dead: int, is_relayed: bool
+    campaign: Campaign, age: float, has_workers: bool, oldest_trial: int | None, dead: int
 ) -> tuple[Cause, str] | None:
     """`oldest_trial` is in seconds, and None if no worker has a shift on the campaign."""
     if stall := current_stall():
@@ -135,8 +132,6 @@ def _why_stuck(
             "dead_leases",
             f"Nothing has freed {counted(dead, 'trial')} of a lost worker. See the workers' logs.",
         )
-    if campaign.by_relay and not is_relayed:
-        return "no_relay", f"No command relays its calls. Run `evalhub resume {campaign.pk} CAMPAIGN.yaml`."
     if oldest_trial > LONG_TRIAL_SECONDS:
         return "long_trial", f"A trial has been under way for {duration(oldest_trial)}. Check the agent."
     return None

@@ -20,7 +20,7 @@ def ago(**time):
     return timezone.now() - timedelta(**time)
 
 
-def running(member, name, under_way, **changes):
+def running(member, name, under_way):
     """Ten trials, begun an hour ago."""
     spec = {
         "name": name,
@@ -30,7 +30,7 @@ def running(member, name, under_way, **changes):
         "trials": 10,
     }
     with scope(team=member.team):
-        campaign = start_campaign(member, read_spec(spec | changes))
+        campaign = start_campaign(member, read_spec(spec))
         ledger.exchange(campaign.pk, "lease", ended=[], renew=[], room=under_way)
         Campaign.objects.filter(pk=campaign.pk).update(running_since=ago(hours=1))
     return campaign.pk
@@ -72,12 +72,12 @@ def test_an_admin_sees_the_workers_and_only_their_own_teams_work(admin, stranger
 
 
 def test_each_kind_of_stuck_work_is_named(admin, team):
-    campaign = running(admin, "refunds", 2, relay=True)
+    campaign = running(admin, "refunds", 2)
     assert causes(admin) == ["no_worker"]
     report({})
     assert causes(admin) == ["not_taken_up"]
     report({campaign: [2, 1]})
-    assert causes(admin) == ["no_relay"]
+    assert causes(admin) == []
     Trial.objects.filter(state="running").update(leased_until=ago(minutes=5))
     assert causes(admin) == ["dead_leases"]
     pause_campaign(admin, campaign)
