@@ -18,8 +18,6 @@ from campaigns.operations.models import RequestCount
 from campaigns.operations.status import Cause, WorkerState, read_status
 from campaigns.operations.traffic import BUCKETS, save_counts
 
-WORKED_OFF = [Campaign.Source.RUN, Campaign.Source.REGRADE, Campaign.Source.ANALYSIS, Campaign.Source.PROBE]
-
 
 @scopes_disabled()
 def exposition() -> bytes:
@@ -62,10 +60,9 @@ def _work() -> Iterator[Metric]:
     yield _gauge(
         "campaigns", "Campaigns.", "status", {one: counts.get(one, 0) for one in Campaign.Status.values}
     )
-    # Other campaigns' trials come and go without a worker, and a counter must never fall.
-    worked = Campaign.objects.filter(source__in=WORKED_OFF)
+    worked = Campaign.objects.exclude(source=Campaign.Source.IMPORT)
     sums = worked.aggregate(done=Sum("trials_done", default=0), spent=Sum("spent", default=0))
-    yield CounterMetricFamily("evalhub_trials_done", "Trials that workers have ended.", sums["done"])
+    yield CounterMetricFamily("evalhub_trials_done", "Trials ended, imports apart.", sums["done"])
     yield CounterMetricFamily("evalhub_spent_dollars", "What they cost, where priced.", sums["spent"])
 
 

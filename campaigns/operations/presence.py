@@ -88,8 +88,8 @@ def _cut_off_the_frozen() -> None:
             "SELECT host, worker.pid, pg_terminate_backend(session.pid) "
             "FROM pg_stat_activity session JOIN campaigns_workerreport worker "
             "ON application_name = connection_name AND connection_name <> %s "
-            "WHERE GREATEST(seen_at, xact_start) < now() - %s AND xact_start IS NOT NULL",
-            [settings.CONNECTION_NAME, timedelta(seconds=settings.LEASE_SECONDS / 2)],
+            "WHERE GREATEST(seen_at, xact_start) < now() - %s::interval AND xact_start IS NOT NULL",
+            [settings.CONNECTION_NAME, f"{settings.LEASE_SECONDS / 2} seconds"],
         )
         for host, pid, _ in cursor.fetchall():
             log.warning("The worker %s on %s is silent, so its open transaction was ended.", pid, host)

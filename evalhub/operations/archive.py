@@ -98,7 +98,7 @@ class Backup:
             self.manifest = self._read_manifest(name)
             for label, table in self.manifest.tables.items():
                 with self._archive.open(_member(label)) as member:
-                    if hashlib.file_digest(member, "sha256").hexdigest() != table.sha256:  # type: ignore[arg-type]
+                    if hashlib.file_digest(member, "sha256").hexdigest() != table.sha256:  # type: ignore[call-overload]
                         raise ValueError
         except _DAMAGE:
             raise Refusal(f"{name} is damaged, cut short, or not an EvalHub backup.") from None

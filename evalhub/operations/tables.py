@@ -17,13 +17,13 @@ def models_at(migrations: Iterable[Sequence[str]], whose: str) -> dict[str, Mode
     nodes = [(app, name) for app, name in migrations]
     if unknown := [".".join(node) for node in nodes if node not in loader.graph.nodes]:
         raise Refusal(f"{whose} is of a later EvalHub: it has the migration {unknown[0]}. Upgrade first.")
-    found = loader.project_state(nodes).apps.get_models(include_auto_created=True)  # type: ignore[arg-type]
+    found = loader.project_state(nodes).apps.get_models(include_auto_created=True)
     return {one._meta.db_table: one for one in found if one._meta.managed and not one._meta.proxy}
 
 
 def stored_fields(model: Model) -> dict[str, Any]:
     """By column."""
-    return {str(field.column): field for field in model._meta.local_concrete_fields if not field.generated}  # type: ignore[attr-defined]
+    return {str(field.column): field for field in model._meta.local_concrete_fields if not field.generated}
 
 
 def is_text(field: Any) -> bool:
