@@ -95,6 +95,8 @@ def _name_anew(task: CampaignTask, reach: Reach) -> None:
     """A task's own check is named by what it looks for. A name that other tasks have too is nobody's."""
     names = reach.names.setdefault(task.key, {})
     own = tuple(check.name or check.describe() for check in Task.model_validate(task.content).checks)
+    if not own:
+        return
     others = CampaignTask.objects.filter(campaign=task.campaign_id).exclude(
         pk__in=[t.pk for t in reach.tasks]
     )
@@ -176,8 +178,6 @@ def _blank_campaign(campaign: Campaign, keys: Iterable[str]) -> None:
         campaign.pause_reason = f"{lead}{quotes} {BLANK}"
         campaign.save(update_fields=["pause_reason"])
     about = Q(link__endswith=f"/campaigns/{campaign.pk}/") | Q(subject__startswith=f"{campaign} ")
-    if campaign.is_production:  # Its notices lead to the agent's page.
-        about |= Q(link__contains="/production/")
     Notice.objects.filter(about, text__contains=_QUOTES_A_REPLY).update(text=BLANK)
     if campaign.status != Campaign.Status.RUNNING:  # Else a worker deletes each when it has the reply.
         RelayCall.objects.filter(campaign=campaign).delete()
