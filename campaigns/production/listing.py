@@ -13,6 +13,7 @@ from evalhub.teams.models import Team
 from evalhub.text import searchable, shorten, storable
 
 SHOWS = {
+    "failed": ("Judged as failed", Q(visit__trial__outcome__in=["failed", "error"])),
     "thumbs_down": ("Thumbs down", Q(thumbs="down")),
     "handed_off": ("Handed off", Q(is_handed_off=True)),
     "error": ("Ended in an error", ~Q(error="")),

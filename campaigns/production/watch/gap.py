@@ -49,7 +49,8 @@ class Gap(BaseModel):
 
 
 def sign_offs_of(agent_name: str) -> list[SignOff]:
-    return [one for _, answer in sign_offs_wanted.send(SignOff, agent_name=agent_name) for one in answer]
+    answers: Any = sign_offs_wanted.send(SignOff, agent_name=agent_name)
+    return [one for _, answer in answers for one in answer]
 
 
 def verdict_key(version: str | None, result: TrialResult) -> str:
@@ -129,13 +130,13 @@ def _compare(sign_off: SignOff, version: str, days: Sequence[Day]) -> Gap:
     gap.difference = change = difference(gap.production, gap.lab)
     gap.verdict = "worse" if change["high"] < 0 else "better" if change["low"] > 0 else "unclear"
     ending = {
-        "worse": "It does worse with real users.",
-        "better": "It does better with real users.",
+        "worse": "It does worse there.",
+        "better": "It does better there.",
         "unclear": "That is no clear difference.",
     }
     gap.summary = (
         f"Version {sign_off.version} passed {percent(gap.lab['value'])} of tries in the lab, and passes "
-        f"{percent(gap.production['value'])} of real conversations. {ending[gap.verdict]}"
+        f"{percent(gap.production['value'])} of conversations in production. {ending[gap.verdict]}"
     )
     gap.notes.append(
         f"Both figures are by {_named(shared)} alone, with crashes as failures. "

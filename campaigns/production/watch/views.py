@@ -25,7 +25,7 @@ from evalhub.charts import Line, Mark, amount_chart, line_chart
 from evalhub.errors import Refusal
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
-from evalhub.wording import day_and_month, duration, money, percent
+from evalhub.wording import day_and_month, duration, money
 
 WINDOWS = (14, USUAL_DAYS, 90)
 INDEX_DAYS = 14
@@ -107,11 +107,7 @@ def _traffic_charts(overview: Overview) -> dict[str, Any]:
         "volume": ("Conversations", lambda t: t.conversations, "{:,.0f}".format),
         "cost": ("Cost of a conversation", lambda t: t.cost_each, money),
         "latency": ("Median time", lambda t: t.median_seconds, duration),
-        "feedback": (
-            "Thumbs down",
-            lambda t: t.thumbs_down / t.conversations if t.conversations else None,
-            percent,
-        ),
+        "feedback": ("Thumbs down", lambda t: t.thumbs_down, "{:,.0f}".format),
     }
     return {
         name: amount_chart(

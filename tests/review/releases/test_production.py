@@ -91,7 +91,7 @@ def test_the_gap_sets_the_same_judges_side_by_side(team, api, pages, signed, jud
     assert (gap["production"]["value"], gap["conversations"], gap["tasks"]) == (13 / 50, 50, 10)
     assert (gap["difference"]["value"], gap["verdict"]) == (-0.54, "worse")
     page = pages.get(f"/production/agents/{id}/").text
-    assert "passed 80% of tries in the lab, and passes 26% of real" in page and ">1 signed<" in page
+    assert "passed 80% of tries in the lab, and passes 26% of conversations" in page and ">1 signed<" in page
     assert signed.sign("revoke", comment="It is worse.") is None
     assert "No version of bot is signed off" in overview(api)["gap"]["summary"]
     assert ">1 revoked<" in pages.get(f"/production/agents/{id}/").text

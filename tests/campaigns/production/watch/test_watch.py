@@ -16,6 +16,7 @@ from evalhub.teams.models import Notice, Topic
 from evalhub.transcripts.messages import Message
 from tests.judging import judge_at, judge_calls, says, script_judge, shown
 from tests.running import status
+from tests.spans import Trace, conversations, send
 from tests.traffic import GOOD, ago, arrive, day, overview, recording, settle, watch
 
 A_CENT = {"input_price": 1000, "output_price": 0}  # For the service's ten tokens.
@@ -82,6 +83,19 @@ def test_a_conversation_that_changes_is_counted_once_on_its_own_day(team, api):
     assert (later["conversations"], later["cost"]) == (1, 0.1)
 
 
+def test_two_conversations_that_prove_to_be_one_count_as_one(api):
+    first, second = Trace(1), Trace(2, at=60)
+    earlier = first.lookup(session_id="s")
+    later = second.lookup("And now?", "delivered", "Delivered.", first.history, session_id="s")
+    counts = []
+    for spans in (earlier, later[:3], later[3:]):
+        send(api, spans)
+        conversations(api)
+        watch_production()
+        counts.append(Day.objects.get().volume)
+    assert counts == [1, 2, 1]
+
+
 def test_a_day_is_a_campaign_whose_figures_outlive_its_conversations(
     team, api, pages, worker, service, judge
 ):
@@ -98,7 +112,8 @@ def test_a_day_is_a_campaign_whose_figures_outlive_its_conversations(
     assert found["rate"] == pytest.approx(report["mean"]) and found["rate"]["value"] == pytest.approx(6 / 9)
     assert api.get("campaigns/").json()["results"] == []
     assert "drawn at random from the 10" in pages.get(f"/campaigns/{found['campaign']}/").text
-    assert "Open the conversation" in pages.get(f"/trials/{Trial.objects.first().pk}/").text
+    failed = api.get("conversations/", {"show": "failed"}).json()["results"]
+    assert len(failed) == 3 and "Because." in pages.get(f"/production/conversations/{failed[0]['id']}/").text
     before = overview(api)
     assert sum(kind["failures"] for kind in before["failure_types"]) == 3
     delete_conversations(team, Conversation.objects.values_list("id", flat=True))
