@@ -43,7 +43,7 @@ def test_a_killed_embedded_stack_costs_no_result_and_doubles_none(embedded, agen
 
 def test_a_campaign_ends_exactly_right_whatever_is_killed_frozen_or_restarted(tmp_path):
     with required():
-        survive(Plan(tasks=40, trials=4, rounds=1, workers=2, slots=4, lease=3, delay=0.05), tmp_path)
+        survive(Plan(tasks=40, trials=4, rounds=1, workers=2, slots=4, lease=4, delay=0.05), tmp_path)
 
 
 def test_concurrency_holds_across_two_workers_which_stop_cleanly(server):
