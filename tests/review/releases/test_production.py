@@ -4,8 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from campaigns.production.conversations import delete_conversations
 from campaigns.production.models import Conversation
+from campaigns.production.privacy.retention import RetentionSpec, delete_expired, set_retention
 from review.queue.models import Item, Sample
 from review.releases.models import Signature
 from tests.conftest import api_of, browser_of
@@ -44,8 +44,10 @@ def test_a_daily_sample_corrects_the_rate_and_flagged_conversations_stay_out(tea
     assert "fabrication" in [kind["type"] for kind in overview(api)["failure_types"]]
     assert "Corrected by 12 labels" in pages.get(f"/production/agents/{id}/").text
     assert "in no rate" in pages.get(f"/campaigns/{flagged.campaign_id}/").text
-    delete_conversations(team, Conversation.objects.values_list("id", flat=True))
-    assert day(api, 2) == found
+    set_retention(join("admin"), RetentionSpec(days=1))
+    delete_expired()
+    settle()
+    assert (Conversation.objects.count(), day(api, 2)) == (0, found)
 
 
 def test_a_signal_that_comes_after_the_day_was_judged_is_counted_and_reviewed(team, api, worker):
