@@ -10,6 +10,27 @@ from typing import Any
 MAX_NESTING = 100
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Without what would steer a terminal, or reverse the text after it."""
+    return _CONTROLS.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    """Harmless, and unable to start a line of its own, which a reader or a CI system would take as ours."""
+    return harmless(re.sub(r"[\r\n\u2028\u2029]+", " ", text))
+
+
+def harmless_json(text: str) -> str:
+    """The same JSON, with those characters escaped."""
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def file_name(text: str) -> str:
+    """For a download. It names no folder, and cannot hide its ending."""
+    return re.sub(r'[/\\:*?"<>|\ufffd]', "_", harmless(shorten(text, 200))).lstrip(".")
 
 
 def storable(text: str) -> str:

@@ -7,7 +7,7 @@ handler500 = views.server_error
 urlpatterns = [
     path("", views.home, name="home"),
     path("healthz", views.health),
-    path("api/v1/schema/", SpectacularAPIView.as_view(authentication_classes=[])),
+    path("api/v1/schema/", SpectacularAPIView.as_view(authentication_classes=[], api_version="v1")),
     path("", include("evalhub.teams.urls")),
     path("", include("campaigns.urls")),
     path("", include("review.urls")),

@@ -13,7 +13,7 @@ from campaigns.golden.versions import attach_files
 from campaigns.golden.views import PAGE_SIZE, asked_version, set_context
 from evalhub.teams.access import TeamRequest, demand, requires
 from evalhub.teams.models import Ability
-from evalhub.text import shorten
+from evalhub.text import file_name
 from evalhub.transcripts.attachments import IMAGE_TYPES
 
 
@@ -24,7 +24,7 @@ def open_file(request: TeamRequest, digest: str) -> HttpResponse:
     is_text = stored.media_type.startswith("text/")
     is_shown = is_text or stored.media_type in IMAGE_TYPES
     content_type = stored.media_type if is_shown else "application/octet-stream"
-    name = shorten(request.GET.get("name", "").rpartition("/")[2], 200) or digest
+    name = file_name(request.GET.get("name", "").rpartition("/")[2]) or digest
     headers = {
         "Content-Type": "text/plain; charset=utf-8" if is_text else content_type,
         "Content-Disposition": content_disposition_header(not is_shown, name),
@@ -57,5 +57,5 @@ def set_files(request: TeamRequest, set_id: int) -> HttpResponse:
 @requires(Ability.VIEW)
 def export_files(request: TeamRequest, set_id: int) -> HttpResponseBase:
     version = asked_version(request, set_id)
-    name = f"{shorten(version.golden_set.name)}-v{version.number}.zip"
+    name = f"{file_name(version.golden_set.name)}-v{version.number}.zip"
     return FileResponse(zip_files(version), as_attachment=True, filename=name)

@@ -16,7 +16,7 @@ from campaigns.golden.writing import task_fields, write_golden
 from evalhub.files.writing import FORMATS, table_format
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
-from evalhub.text import searchable, shorten, storable
+from evalhub.text import file_name, searchable, storable
 
 PAGE_SIZE = 50
 FILTERS = ("tag", "difficulty", "language", "risk")
@@ -125,6 +125,6 @@ def export(request: TeamRequest, set_id: int) -> HttpResponse:
     version = asked_version(request, set_id)
     format = request.GET.get("format", "csv")
     content = write_golden((Task.parse(row.content) for row in version.tasks()), format)
-    filename = f"{shorten(version.golden_set.name)}-v{version.number}.{format}"
+    filename = f"{file_name(version.golden_set.name)}-v{version.number}.{format}"
     headers = {"Content-Disposition": content_disposition_header(True, filename)}
     return HttpResponse(content, content_type=table_format(format).content_type, headers=headers)

@@ -28,7 +28,7 @@ from evalhub.errors import Refusal
 from evalhub.stats.reliability import usual_count
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
-from evalhub.text import dump_json, shorten
+from evalhub.text import dump_json, harmless_json, shorten
 
 MAX_AGENTS = 500
 BATCH_CHARACTERS = 4 * 2**20
@@ -145,4 +145,4 @@ def _lines(campaign: Campaign) -> Iterator[str]:
                 campaign=campaign.name,
                 k=campaign.k,
             )
-            yield dump_json(trial_row(exported)) + "\n"
+            yield harmless_json(dump_json(trial_row(exported))) + "\n"  # It may go to a terminal.

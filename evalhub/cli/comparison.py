@@ -4,8 +4,8 @@ from typing import Any
 
 from rich.table import Table
 
-from evalhub.cli.terminal import console, harmless
-from evalhub.text import counted, shorten
+from evalhub.cli.terminal import console
+from evalhub.text import counted, one_line, shorten
 from evalhub.wording import CHANGES, DASH, VERDICTS, change_from, duration, money, percent, points
 
 MOST_TASKS = 8
@@ -45,9 +45,10 @@ def changed_tasks(found: dict[str, Any]) -> list[tuple[str, str]]:
 
 def print_comparison(found: dict[str, Any]) -> None:
     screen = console()
-    screen.print(found["summary"], style="bold", soft_wrap=True)
+    screen.print(one_line(found["summary"]), style="bold", soft_wrap=True)
     sides = "{new[label]} (#{new[id]}) against {base[label]} (#{base[id]})".format_map(found)
-    screen.print(harmless(f"\n{sides}, on {counted(found['tasks'], 'task')}"), soft_wrap=True)
+    screen.print()
+    screen.print(one_line(f"{sides}, on {counted(found['tasks'], 'task')}"), soft_wrap=True)
     figures = Table(*HEADINGS, box=None, pad_edge=False, header_style="dim")
     for row in comparison_rows(found):
         figures.add_row(*row)
@@ -55,4 +56,4 @@ def print_comparison(found: dict[str, Any]) -> None:
         screen.print(figures)
     screen.print()
     for line in [*(f"{title} ({keys})" for title, keys in changed_tasks(found)), *found["caveats"]]:
-        screen.print(harmless(line), soft_wrap=True)
+        screen.print(one_line(line), soft_wrap=True)

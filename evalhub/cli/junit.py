@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalhub.cli.terminal import harmless
-from evalhub.text import shorten
+from evalhub.text import harmless, shorten
 
 MOST_REASONS = 5
 COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -6,8 +6,7 @@ from typing import Any
 
 from evalhub.cli.comparison import HEADINGS, changed_tasks, comparison_rows
 from evalhub.cli.report import figure_rows, other_facts, trial_counts
-from evalhub.cli.terminal import harmless
-from evalhub.text import counted
+from evalhub.text import counted, harmless
 
 SIGNS = {"met": "✅", "failed": "❌", "undecided": "❔"}
 

@@ -9,9 +9,10 @@ import click
 
 from evalhub.cli.options import FILE
 from evalhub.cli.rest import connect
-from evalhub.cli.terminal import harmless, print_json, tell
+from evalhub.cli.terminal import print_json, tell
 from evalhub.errors import Refusal
 from evalhub.teams.bundle import verify_bundle
+from evalhub.text import harmless, one_line
 
 NOT_SO = 1
 
@@ -32,7 +33,7 @@ def check(agent: str, version: str, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        click.echo(harmless(found["summary"]))
+        click.echo(one_line(found["summary"]))
     if found["later_verdict"]:
         tell(f"Warning: on later evidence its gate is {found['later_verdict']}.")
     sys.exit(0 if found["signed_off"] is True else NOT_SO)
@@ -66,12 +67,12 @@ def verify(bundle: Path | None, head: str | None) -> None:
         return
     found = verify_bundle(bundle, head)
     if found.faults:
-        click.echo(harmless("\n".join(found.faults)))
+        click.echo("\n".join(map(one_line, found.faults)))
         sys.exit(NOT_SO)
     for entry in found.signatures:
         signed = entry["details"]
         comment = f": “{signed['comment']}”" if signed["comment"] else ""
-        click.echo(harmless(f"{entry['at'][:19]} UTC  {signed['name']} {entry['summary']}{comment}"))
+        click.echo(one_line(f"{entry['at'][:19]} UTC  {signed['name']} {entry['summary']}{comment}"))
     for entry in found.erasures:
         click.echo(harmless(f"{entry['at'][:19]} UTC  {entry['actor']} {entry['summary']}"))
     status = signed["status"].replace("_with_", " with an ")

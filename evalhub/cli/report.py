@@ -5,8 +5,8 @@ from typing import Any
 
 from rich.table import Table
 
-from evalhub.cli.terminal import console, harmless
-from evalhub.text import counted, shorten
+from evalhub.cli.terminal import console
+from evalhub.text import counted, one_line, shorten
 from evalhub.wording import DASH, duration, money, percent, span
 
 MOST_CURVE_POINTS = 8
@@ -16,11 +16,11 @@ MOST_RULES = 5
 
 def print_report(report: dict[str, Any]) -> None:
     screen = console()
-    screen.print(harmless(report["summary"]), style="bold", soft_wrap=True)
+    screen.print(one_line(report["summary"]), style="bold", soft_wrap=True)
     screen.print()
     agent = f"{report['agent']} {report['agent_version']}".strip()
     facts = filter(None, [f"Campaign {report['id']}: {report['name']}", agent, report["status"]])
-    screen.print(harmless(" · ".join(facts)), soft_wrap=True)
+    screen.print(one_line(" · ".join(facts)), soft_wrap=True)
     screen.print(_figures(report))
     screen.print()
     screen.print(_counts(report))
@@ -28,8 +28,8 @@ def print_report(report: dict[str, Any]) -> None:
     if gate := report.get("gate"):
         screen.print(f"Gate {gate['verdict']}.", style="bold")
         for rule in gate["rules"]:
-            screen.print(harmless(f"- {rule['verdict'].capitalize()}: {rule['rule']}"), soft_wrap=True)
-            screen.print(harmless(f"  {rule['reason']}"), style="dim", soft_wrap=True)
+            screen.print(one_line(f"- {rule['verdict'].capitalize()}: {rule['rule']}"), soft_wrap=True)
+            screen.print(one_line(f"  {rule['reason']}"), style="dim", soft_wrap=True)
 
 
 def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -46,7 +46,7 @@ def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     if report["violation_rate"]:
         rows.append(("Violations", report["violation_rate"], "a try fails a safety check"))
     for row in [row for row in report["violations"] if row["violated"]][:MOST_RULES]:
-        rows.append(("  of one rule", row["rate"], harmless(shorten(row["rule"], 80))))
+        rows.append(("  of one rule", row["rate"], one_line(shorten(row["rule"], 80))))
     rows += [
         ("Recovery", row["rate"], f"{row['title']}, met in {row['trials']:,}") for row in report["recovery"]
     ]
@@ -88,7 +88,7 @@ def _counts(report: dict[str, Any]) -> Table:
         points = report["curve"][:MOST_CURVE_POINTS]
         table.add_row(f"pass^1 to {points[-1]['k']}", "  ".join(_value(p["pass_hat"]) for p in points))
     for name, text in other_facts(report):
-        table.add_row(name, harmless(text))
+        table.add_row(name, one_line(text))
     return table
 
 

@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.safestring import mark_safe
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 
@@ -89,7 +90,8 @@ def _turn_on(request: TeamRequest) -> HttpResponse:
     uri = pyotp.TOTP(seed).provisioning_uri(request.user.email, issuer_name=site)
     picture = segno.make_qr(uri).svg_inline(omitsize=True, light="#fff", svgclass="qr", title="QR code")
     key = " ".join(seed[start : start + 4] for start in range(0, len(seed), 4))
-    return render(request, "teams/signin/turn_on.html", {"form": form, "picture": picture, "key": key})
+    context = {"form": form, "picture": mark_safe(picture), "key": key}  # Only paths, and no text.
+    return render(request, "teams/signin/turn_on.html", context)
 
 
 def _show_codes(request: TeamRequest, codes: list[str]) -> HttpResponse:

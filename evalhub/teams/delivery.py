@@ -20,7 +20,7 @@ from evalhub.teams import audit
 from evalhub.teams.cipher import seal, unseal
 from evalhub.teams.models import Membership, Notice, Topic, Webhook
 from evalhub.teams.notices import content_of
-from evalhub.text import shorten
+from evalhub.text import one_line, shorten
 
 # After each attempt. A claim moves the notice on by as much, which also covers a sender that dies.
 RETRY_MINUTES = (2, 10, 60, 360)
@@ -86,7 +86,7 @@ def _send(notice: Notice) -> None:
     if not settings.EMAIL_HOST:
         raise Refusal("This server sends no e-mail. Whoever runs it can set EVALHUB_EMAIL_URL.")
     choices = f"{settings.PUBLIC_URL}{notice.team.get_absolute_url()}notices/"
-    footer = f"EvalHub, team {notice.team}. Choose your notices: {choices}"
+    footer = f"EvalHub, team {one_line(notice.team.name)}. Choose your notices: {choices}"
     body = f"{notice.text}\n\n{notice.link}\n\n-- \n{footer}\n"
     headers = {"Auto-Submitted": "auto-generated"}
     try:

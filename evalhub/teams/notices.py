@@ -12,7 +12,7 @@ from kombu.exceptions import OperationalError
 
 from evalhub.celery import app
 from evalhub.teams.models import Ability, Membership, Notice, Role, Team, Topic, Webhook
-from evalhub.text import shorten
+from evalhub.text import harmless, shorten
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +69,8 @@ def notify(
 def content_of(team: Team, subject: str, text: str, path: str) -> dict[str, str]:
     home = team.get_absolute_url()
     return {
-        "subject": shorten(" ".join(subject.split()), 200),
-        "text": text[:2000],
+        "subject": harmless(shorten(subject, 200)),
+        "text": harmless(text[:2000].replace("\r\n", "\n")),
         "link": settings.PUBLIC_URL + home + path.removeprefix(home).lstrip("/"),
     }
 

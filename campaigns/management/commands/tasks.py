@@ -6,9 +6,9 @@ from django.core.management import BaseCommand, CommandError
 from rich.table import Table
 
 from campaigns.golden.reading import GoldenFile, ReadChoices, read_golden
-from evalhub.cli.terminal import console, harmless, print_json, tell
+from evalhub.cli.terminal import console, print_json, tell
 from evalhub.errors import Refusal
-from evalhub.text import counted, shorten
+from evalhub.text import counted, harmless, shorten
 
 MOST_ROWS = 200
 

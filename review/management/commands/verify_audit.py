@@ -3,10 +3,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 from django_scopes import scope
 
-from evalhub.cli.terminal import harmless
 from evalhub.teams.bundle import missing_head
 from evalhub.teams.models import AuditEntry, Team
-from evalhub.text import counted
+from evalhub.text import counted, one_line
 from review.releases.models import Signature
 from review.releases.records import faults_of
 
@@ -30,6 +29,8 @@ class Command(BaseCommand):
             is_whole &= not faults
         if head and not has_head:
             lines.append(missing_head(head))
-        self.stdout.write(harmless("\n".join(lines) or "There is no team, so there is no trail to check."))
+        self.stdout.write(
+            "\n".join(map(one_line, lines)) or "There is no team, so there is no trail to check."
+        )
         if not (is_whole and has_head):
             raise SystemExit(1)
