@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import subprocess
 import sys
 import time
 import traceback
@@ -16,10 +17,30 @@ from benchmarks.plumbing import Figure
 from benchmarks.reviewers import reviewing
 from benchmarks.throughput import behind, instant, slow, tenfold, workers
 
+
+def traces():
+    """2,000 spans a second for a minute."""
+    yield _own_program("traces", "taking in spans", "none lost", lines=slice(1, None))
+
+
+def survival():
+    """20,000 trials under seeded faults."""
+    yield _own_program("survival", "a campaign under faults", "exact results", lines=slice(-2, None))
+
+
+def _own_program(name, measure, bar, lines):
+    """It has options of its own, and fails if it misses its bar."""
+    printed = subprocess.check_output([sys.executable, "-m", f"benchmarks.{name}"], text=True)
+    return Figure(measure, "<br>".join(" ".join(line.split()) for line in printed.splitlines()[lines]), bar)
+
+
 # Each yields its figures.
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for benchmark in (instant, slow, tenfold, pages, reviewing, importing, workers, behind, capacity)
+    for benchmark in (
+        *(instant, slow, tenfold, pages, reviewing, importing, workers, behind),
+        *(capacity, traces, survival),
+    )
 }
 
 

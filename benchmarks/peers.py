@@ -67,7 +67,10 @@ def run_each(concurrency):
         yield name, run
 
 
-def _watch(command, folder, **environment):
+def _watch(command, folder, url, **environment):
+    # Whatever a peer still sends home ends at the mock, which refuses it.
+    environment |= dict.fromkeys(["HTTPS_PROXY", "https_proxy"], url.removesuffix("/v1"))
+    environment |= dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1")
     log = folder / "output.log"
     with log.open("w") as output:
         options = {"cwd": folder, "env": _environment(**environment), "stdout": output, "stderr": output}
@@ -83,7 +86,9 @@ def _inspect(folder, url, tasks, concurrency):
     logs, program = folder / f"logs-{len(tasks)}", PYTHON_PROGRAMS / "inspect"
     command = [program, "eval", "repeat.py", "--model", "openai-api/mock/mock", "--model-base-url", url]
     command += ["--epochs", TRIALS, "--max-connections", concurrency, "--display", "none", "--log-dir", logs]
-    run = _watch(command, folder, MOCK_API_KEY="none", XDG_DATA_HOME=str(folder), XDG_CACHE_HOME=str(folder))
+    run = _watch(
+        command, folder, url, MOCK_API_KEY="none", XDG_DATA_HOME=str(folder), XDG_CACHE_HOME=str(folder)
+    )
     header = subprocess.check_output([program, "log", "dump", "--header-only", *logs.glob("*.eval")])
     results = json.loads(header)["results"]
     return run, round(results["completed_samples"] * results["scores"][0]["metrics"]["accuracy"]["value"])
@@ -100,5 +105,5 @@ def _promptfoo(folder, url, tasks, concurrency):
     command = [NPM_PROGRAMS / "promptfoo", "eval", "--repeat", TRIALS, "--max-concurrency", concurrency]
     command += ["--no-cache", "--no-share", "--no-table", "--no-progress-bar"]
     off = {f"PROMPTFOO_DISABLE_{what}": "1" for what in ("TELEMETRY", "UPDATE", "REMOTE_GENERATION")}
-    # It ends with 0 only if every test passed.
-    return _watch(command, folder, PROMPTFOO_CONFIG_DIR=str(folder / "promptfoo"), **off), len(tasks) * TRIALS
+    run = _watch(command, folder, url, PROMPTFOO_CONFIG_DIR=str(folder / "promptfoo"), **off)
+    return run, len(tasks) * TRIALS  # It ends with 0 only if every test passed.
