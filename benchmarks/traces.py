@@ -28,9 +28,21 @@ from tests.stacks import Installation
 BATCH = 512  # An exporter's usual batch.
 PATIENCE_SECONDS = 10  # After which an exporter drops a batch.
 SPANS_EACH, TOKENS_EACH, MESSAGES_EACH = 12, 3600, 9
-WORDS = (
-    "order parcel refund delivery address warehouse tomorrow please thanks sorry check status item".split()
-)
+WORDS = [
+    "order",
+    "parcel",
+    "refund",
+    "delivery",
+    "address",
+    "warehouse",
+    "tomorrow",
+    "please",
+    "thanks",
+    "sorry",
+    "check",
+    "status",
+    "item",
+]
 TOOLS = [
     {
         "name": name,

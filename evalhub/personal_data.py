@@ -23,6 +23,7 @@ _TURKISH_ID = re.compile(
 _DIGITS = re.compile(r"\d(?:[-\u2010-\u2015\u2212 \xa0\u202f()\[\]./~]{0,4}\d){6,}+")
 _IBAN_START = re.compile(r"[0-9](?<=[A-Za-z]{2}[0-9])(?<![A-Za-z0-9]{4})[0-9]")
 _NO_PHONE = re.compile(r"[1-9]\d*|\d+\.\d+|(?:19|20)\d\d-\d\d-\d\d(?: \d\d)?")
+_ENDS_IN_A_DATE = re.compile(r"[.-]20\d\d(-?)(?:0[1-9]|1[0-2])\1[0-3]\d$")  # As in gpt-4.1-2025-04-14.
 _USUAL_REGIONS = {"en": ["US", "GB"]}
 
 
@@ -97,7 +98,9 @@ def _phones(text: str, language: str | None) -> Iterator[Found]:
         start = max(0, run.start() - 4)
         has_code = "+" in text[start : run.start()]
         # A bare run of digits is more often an order's number.
-        if not has_code and _NO_PHONE.fullmatch(run[0]):
+        if not has_code and (
+            _NO_PHONE.fullmatch(run[0]) or (len(run[0]) < 17 and _ENDS_IN_A_DATE.search(run[0]))
+        ):
             continue
         around = re.sub(r"\d", "a", text[start : run.start()]) + text[run.start() : run.end() + 3]
         for region in regions:

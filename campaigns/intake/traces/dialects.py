@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from pydantic_core import from_json
+
 from campaigns.intake.traces.span import Said, name_of, text_of
 from evalhub.text import storable_json
 from evalhub.transcripts.dialects import read_steps
@@ -16,6 +18,7 @@ _RESULTS = ("tool_call_response", "server_tool_call_response", "tool_result", "f
 # Bedrock and Gemini name a block by its only key.
 _KEYED = dict.fromkeys(["toolUse", "function_call", "functionCall"], "tool_call")
 _KEYED |= dict.fromkeys(["toolResult", "function_response", "functionResponse"], "tool_result")
+_KEPT = {"role", "content", "reasoning", "tool_call_id", "is_error"}
 _CUT_OFF = ("length", "max_tokens")
 
 
@@ -39,6 +42,8 @@ def first(mapping: dict[str, Any], *names: str) -> Any:
 def read_messages(value: Any, role: str) -> list[Said]:
     """A list of messages, or a provider's whole request or reply. Anything else is said by `role`."""
     found = decoded(value)
+    if isinstance(found, str) and found.startswith("[{"):
+        found = _salvaged(found, role)
     if isinstance(found, dict):
         found = _unwrapped(found, role)
     if isinstance(found, list) and len(found) == 1 and isinstance(found[0], list):
@@ -70,7 +75,7 @@ def read_message(message: dict[str, Any], role: str) -> list[Said]:
             message = {"role": "assistant", "parts": [message]}
         elif "type" in message:
             return [
-                step.dump() | {"tool_calls": [dict(call) for call in step.tool_calls]}
+                step.model_dump(include=_KEPT) | {"tool_calls": [dict(call) for call in step.tool_calls]}
                 for step in read_steps([storable_json(message)])
             ]
     role = _ROLES.get(str(message.get("role") or role).lower(), "user")
@@ -153,6 +158,18 @@ def _is_block(part: dict[str, Any]) -> bool:
 def _is_message(item: Any) -> bool:
     kinds = (*_CALLS, *_RESULTS, *_THOUGHTS, "human", "ai", "system", "tool", "constructor")
     return isinstance(item, dict) and ("role" in item or "parts" in item or item.get("type") in kinds)
+
+
+def _salvaged(text: str, role: str) -> Any:
+    """An SDK may cut a long attribute short. Half a message of the history would pass for a new one."""
+    try:
+        items = from_json(text, allow_partial="trailing-strings")
+    except ValueError:
+        return text
+    if not _is_message(items[0]):
+        return text
+    items = items[:-1] if role == "user" and len(items) > 1 else items
+    return list(filter(_is_message, items))
 
 
 def _unwrapped(body: dict[str, Any], role: str) -> Any:

@@ -35,9 +35,14 @@ class Sealer:
         return hmac.digest(self._key, text.encode(errors="replace"), "sha256")[:16].hex()
 
     def span(self, span: Span) -> None:
+        """The names of models and tools, and calls' ids, are the code's and stay as they are."""
         span.error, span.tools = self.text(span.error), self.value(span.tools)
-        span.inputs, span.outputs = self.value(span.inputs), self.value(span.outputs)
-        span.name = self.text(span.name)
+        for said in (*span.inputs, *span.outputs):
+            said["content"] = self.text(said["content"])
+            if "reasoning" in said:
+                said["reasoning"] = self.text(said["reasoning"])
+            for call in said.get("tool_calls", ()):
+                call["arguments"] = self.text(call["arguments"])
 
     def text(self, text: str) -> str:
         if text not in self._done:

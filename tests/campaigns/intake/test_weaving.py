@@ -117,3 +117,16 @@ def test_openinference_messages_go_by_number_and_a_cut_list_by_the_request():
     expected = [(one["role"], one["content"]) for one in history]
     assert told([Trace().span({"openinference.span.kind": "LLM"} | dict(sorted(flat.items())))]) == expected
     assert told([Trace().span(attributes | dict(list(flat.items())[7:]))]) == expected
+
+
+def test_messages_that_a_length_limit_cut_short_are_not_shown_as_json():
+    history = [said("user", "Hi"), said("assistant", "Hello"), said("user", "Tell me a long story")]
+    attributes = {
+        "gen_ai.input.messages": json.dumps(history)[:-12],
+        "gen_ai.output.messages": json.dumps([said("assistant", "Once upon a time")])[:-11],
+    }
+    assert told([Trace().span(attributes)]) == [
+        ("user", "Hi"),
+        ("assistant", "Hello"),
+        ("assistant", "Once upon "),
+    ]

@@ -121,7 +121,8 @@ def test_personal_data_is_never_stored_and_keeps_its_placeholder_across_requests
 
 
 def test_a_chat_is_masked_too_and_ordinary_numbers_are_left(api):
-    plain = "Order 5321234567 of 2026-03-14 10:30, at 41.02345678, costs $1,200.50"
+    plain = "gpt-4.1-2025-04-14 or sonnet-4-5-20250929: order 5321234567 of 2026-03-14 10:30"
+    plain += " at 41.02345678 costs $1,200.50"
     assert texts(chat(api, "I am a@example.com", plain)) == ["I am [email 1]", plain]
     assert texts(chat(api, "b@example.com", "A@example.com"))[2:] == ["[email 2]", "[email 1]"]
     assert "a@example" not in everything_stored().lower()

@@ -78,6 +78,7 @@ def test_real_traces_give_their_known_figures(api, pages, name):
         assert (one["usage"]["input_tokens"], one["usage"]["output_tokens"]) == (tokens_in, tokens_out)
         assert next(m["content"] for m in messages if m["role"] == "user").startswith(opening)
         assert messages[-1]["role"] == "assistant" and messages[-1]["content"].startswith(closing)
+        assert "⟦" not in json.dumps(one, ensure_ascii=False) and "[phone" not in json.dumps(one)
         assert len({json.dumps(message) for message in messages}) == len(messages)
         page = pages.get(f"/production/conversations/{one['id']}/").text
         assert escape(opening) in page and f"{tokens_in:,}" in page
