@@ -34,6 +34,13 @@ class JSONText(_Text):
 # What follows is for the paths that every trial takes. There the ORM's way costs several times the CPU.
 
 
+class LongJSONText(JSONText):
+    """Keeps `bulk_create` from sending its column as an array, in which psycopg escapes each quote slowly."""
+
+    def get_placeholder(self, *args: object) -> str:
+        return "%s"
+
+
 def select_rows(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
     """It knows no team, and gives a JSONText as its text."""
     with connection.cursor() as cursor:

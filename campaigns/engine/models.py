@@ -7,7 +7,7 @@ from django.urls import reverse
 from campaigns.agents.models import AgentVersion, EnvironmentVersion
 from campaigns.golden.models import GoldenVersion
 from campaigns.harness.results import TrialResult
-from evalhub.db import JSONText
+from evalhub.db import JSONText, LongJSONText
 from evalhub.teams.models import Team, TeamOwned, User
 from evalhub.teams.scoping import TeamManager
 
@@ -128,7 +128,7 @@ class Transcript(models.Model):
     """Apart from its trial, so that no list loads it and a campaign graded again can share it."""
 
     team = models.ForeignKey(Team, on_delete=models.CASCADE, related_name="+", db_index=False)
-    messages = JSONText()
+    messages = LongJSONText()
 
     objects: ClassVar[TeamManager[Self]] = TeamManager()
 

@@ -76,7 +76,8 @@ def store_conversations(team: Team, recordings: Iterable[Recording]) -> list[Con
         row.usage = recording.usage and recording.usage.model_dump(exclude_defaults=True)
         row.model, row.cost, row.seconds = recording.model, recording.cost, recording.seconds
         row.steps, row.is_simulated = count_steps(recording.messages), recording.is_simulated
-        for signal in filter(None, (recording, early.get(key))):
+        signals: list[Recording | EarlySignal | None] = [recording, early.get(key)]
+        for signal in filter(None, signals):
             row.thumbs = row.thumbs or signal.thumbs or ""
             row.is_handed_off |= signal.is_handed_off
         row.is_counted = False

@@ -7,7 +7,7 @@ from campaigns.engine.models import Transcript
 from campaigns.golden.task import MAX_TURNS, Provenance, Task, Turn
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.intake.traces.span import Span
-from evalhub.db import JSONText
+from evalhub.db import JSONText, LongJSONText
 from evalhub.teams.models import Team, TeamOwned
 from evalhub.teams.scoping import TeamManager
 from evalhub.text import digest
@@ -43,7 +43,7 @@ class Conversation(TeamOwned):
     cost = models.FloatField(null=True)
     seconds = models.FloatField(null=True)  # The agent's own time, without the user's.
     error = models.TextField(blank=True)  # Why the agent failed to answer, if it did.
-    tools = JSONText(default=list)  # Each {"name", "description", "parameters"}, where the source told.
+    tools = LongJSONText(default=list)  # Each {"name", "description", "parameters"}, where the source told.
     seals = JSONText(default=list)  # See campaigns.intake.traces.masking.
 
     thumbs = models.CharField(max_length=4, choices=Thumbs, blank=True)
@@ -121,7 +121,7 @@ class TracePart(models.Model):
     has_steps = models.BooleanField()
     # None for a trial's spans, and for a trace that shows no agent at work.
     conversation = models.ForeignKey(Conversation, null=True, on_delete=models.CASCADE, related_name="parts")
-    spans = JSONText()
+    spans = LongJSONText()
 
     objects: ClassVar[TeamManager[Self]] = TeamManager()
 

@@ -139,7 +139,7 @@ def assemble_traces(team: Team, trace_ids: Collection[str]) -> None:
     known = Conversation.objects.filter(Q(key__in=keys.values()) | Q(pk__in=homes.values()))
     stored_keys = dict(known.values_list("id", "key"))
     others = TracePart.objects.filter(conversation__in=list(stored_keys)).exclude(trace_id__in=trace_ids)
-    spans = defaultdict(list)
+    spans: dict[str, list[Span]] = defaultdict(list)
     for part in sorted([*parts, *others], key=lambda part: part.pk):
         spans[keys.get(part.trace_id) or stored_keys[part.conversation_id or 0]] += part.read()
     emptied = {pk for pk, key in stored_keys.items() if key not in spans}
@@ -162,7 +162,7 @@ def assemble_traces(team: Team, trace_ids: Collection[str]) -> None:
 
 
 def _keys_of(parts: list[TracePart], homes: dict[str, int]) -> dict[str, str]:
-    spans = defaultdict(list)
+    spans: dict[str, list[Span]] = defaultdict(list)
     for part in parts:
         spans[part.trace_id] += part.read()
     keys = {trace_id: conversation_id(own) or trace_id for trace_id, own in spans.items()}

@@ -1,6 +1,7 @@
 """A span's attributes and events, by the GenAI and the OpenInference conventions."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from campaigns.intake.traces.dialects import (
@@ -47,6 +48,7 @@ _TOKENS = {
         "llm.token_count.completion_details.reasoning",
     ),
 }
+_known_tools = lru_cache(32)(read_tools)
 
 
 def describe(span: Span, title: str, attributes: Attributes, events: Events, resource: Attributes) -> Span:
@@ -71,7 +73,9 @@ def describe(span: Span, title: str, attributes: Attributes, events: Events, res
                 first(attributes, "gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
             )
             listed = [tool.get("tool", {}).get("json_schema") for tool in _listed(attributes, "llm.tools.")]
-            span.tools = read_tools(attributes.get("gen_ai.tool.definitions") or listed)
+            offered = attributes.get("gen_ai.tool.definitions") or listed
+            is_short = isinstance(offered, str) and len(offered) < 100_000
+            span.tools = _known_tools(offered) if is_short else read_tools(offered)
     return span
 
 

@@ -21,6 +21,8 @@ LABELS = {
     "identity number": "id",
 }
 
+SHORTEST_VALUE = 7
+
 _SEAL = re.compile(rf"⟦({'|'.join(LABELS.values())}):[0-9a-f]{{16}}⟧")
 _ESCAPE = re.compile(r"\\[nrt]")
 _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[0-9.eE+-]++')
@@ -29,6 +31,7 @@ _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[0-9.eE+-]++')
 class Sealer:
     def __init__(self, key: bytes) -> None:
         self._key = key
+        self._tools: tuple[Any, Any] = [], []
         self._done: dict[str, str] = {}  # Every model call repeats the conversation so far.
 
     def digest(self, text: str) -> str:
@@ -36,7 +39,10 @@ class Sealer:
 
     def span(self, span: Span) -> None:
         """The names of models and tools, and calls' ids, are the code's and stay as they are."""
-        span.error, span.tools = self.text(span.error), self.value(span.tools)
+        span.error = self.text(span.error)
+        if span.tools and span.tools != self._tools[0]:  # Most calls are offered the same.
+            self._tools = span.tools, self.value(span.tools)
+        span.tools = self._tools[1] if span.tools else []
         for said in (*span.inputs, *span.outputs):
             said["content"] = self.text(said["content"])
             if "reasoning" in said:
@@ -63,8 +69,10 @@ class Sealer:
 
     def _json_value(self, match: re.Match[str]) -> str:
         """Value by value, so that JSON stays JSON and the rest keeps its spelling."""
+        if len(match[0]) < SHORTEST_VALUE:
+            return match[0]
         is_text = match[0].startswith('"')
-        value = json.loads(match[0], strict=False) if is_text else match[0]
+        value = json.loads(match[0], strict=False) if "\\" in match[0] else match[0].strip('"')
         sealed = self.text(value) if is_text else self._plain(value)
         return match[0] if sealed == value else json.dumps(sealed, ensure_ascii=False)
 

@@ -123,7 +123,9 @@ def _attributes(given: Any) -> Attributes:
 
 
 def _value(given: Any) -> Any:
-    kind, value = next(iter(given.items())) if given else ("", None)
+    if not given:
+        return None
+    kind, value = next(iter(given.items()))
     if kind in ("arrayValue", "array_value"):
         return [_value(item) for item in value.get("values") or []]
     if kind in ("kvlistValue", "kvlist_value"):
