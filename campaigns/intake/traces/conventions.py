@@ -73,7 +73,7 @@ def describe(span: Span, title: str, attributes: Attributes, events: Events, res
                 first(attributes, "gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
             )
             listed = [tool.get("tool", {}).get("json_schema") for tool in _listed(attributes, "llm.tools.")]
-            offered = attributes.get("gen_ai.tool.definitions") or listed
+            offered: Any = attributes.get("gen_ai.tool.definitions") or listed
             is_short = isinstance(offered, str) and len(offered) < 100_000
             span.tools = _known_tools(offered) if is_short else read_tools(offered)
     return span
