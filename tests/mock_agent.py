@@ -30,8 +30,9 @@ async def answer(request):
     text = body["messages"][-1]["content"]
     if request.path == "/agent":
         return web.json_response({"output": text})
-    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
-    return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 9}})
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 9, "completion_tokens": 9, "total_tokens": 18}
+    return web.json_response({"id": f"reply-{number}", "model": "mock", "choices": [choice], "usage": usage})
 
 
 async def show(request):

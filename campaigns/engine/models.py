@@ -70,6 +70,7 @@ class Campaign(TeamOwned):
     seconds_running = models.FloatField(default=0)  # Up to `running_since`; pauses are left out.
     running_since = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
+    erasures = models.PositiveIntegerField(default=0)  # Each outdates what processes keep of its report.
     headline = JSONText(default=dict)  # Its main figures once it has ended, so that a list needs no tasks.
 
     def __str__(self) -> str:

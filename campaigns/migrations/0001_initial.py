@@ -74,6 +74,7 @@ class Migration(migrations.Migration):
                 ('seconds_running', models.FloatField(default=0)),
                 ('running_since', models.DateTimeField(null=True)),
                 ('ended_at', models.DateTimeField(null=True)),
+                ('erasures', models.PositiveIntegerField(default=0)),
                 ('headline', evalhub.db.JSONText(default=dict)),
                 ('agent', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='campaigns', to='campaigns.agentversion')),
                 ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),

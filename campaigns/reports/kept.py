@@ -1,4 +1,4 @@
-"""A campaign that has ended never changes, so each process works its figures out once."""
+"""Each process works out the figures of a campaign that has ended only once."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,10 +15,10 @@ def kept(what: Any, campaigns: list[Campaign], work_out: Callable[[], T]) -> T:
     """`what` is a JSON value that names the result, with all that it depends on besides the campaigns."""
     if not all(campaign.has_ended for campaign in campaigns):
         return work_out()
-    # With the times, as an id comes again after a restore, and an ending may be rolled back.
-    # With the trials, as production's late arrivals add to a day that has ended.
-    key = digest(
-        [what, *(f"{one.pk} {one.created_at} {one.ended_at} {one.trials_done}" for one in campaigns)]
-    )
-    found: Any = cache.get_or_set(key, work_out, timeout=None)
+    found: Any = cache.get_or_set(digest([what, *map(_state, campaigns)]), work_out, timeout=None)
     return found
+
+
+def _state(campaign: Campaign) -> str:
+    """An id comes again after a restore, an ending may be rolled back, and production may add late trials."""
+    return str([campaign.pk, campaign.created_at, campaign.ended_at, campaign.trials_done, campaign.erasures])

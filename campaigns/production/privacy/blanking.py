@@ -170,6 +170,8 @@ def _blank_returned_spans(agent_name: str) -> None:
 
 
 def _blank_campaign(campaign: Campaign, keys: Iterable[str]) -> None:
+    campaign.erasures += 1
+    campaign.save(update_fields=["erasures"])
     if corrected := campaign.spec.get("expected"):
         campaign.spec["expected"] = corrected | dict.fromkeys(corrected.keys() & keys, BLANK)
         campaign.save(update_fields=["spec"])
