@@ -26,6 +26,7 @@ OWN_FIELDS = re.compile(
     r"|told_verdict|stratum|condition|group|media_type|sso_subject"
 )
 EXPRESSION = re.compile("^=| (==|<=|>=|>|<) ")  # An environment's. It has spaces, but must parse.
+COLLECTIONS = {"create", "collection"}  # These name a key of its state, and keys are not planted.
 
 
 def plant_everywhere():
@@ -49,7 +50,7 @@ def plant_everywhere():
 
     def planted(value, is_column=False):
         if isinstance(value, dict):
-            return {key: planted(item) for key, item in value.items()}
+            return {key: item if key in COLLECTIONS else planted(item) for key, item in value.items()}
         if isinstance(value, list):
             return [planted(item) for item in value]
         if not isinstance(value, str) or "evil" in value or EXPRESSION.search(value):

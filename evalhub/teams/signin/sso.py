@@ -103,7 +103,7 @@ def connect(user: User, login: Login) -> None:
         user.save()
     except IntegrityError:
         raise Refusal(f"That identity at {settings.OIDC_NAME} belongs to another account.") from None
-    details = {"issuer": user.sso_issuer, "subject": user.sso_subject}
+    details: dict[str, Any] = {"issuer": user.sso_issuer, "subject": user.sso_subject}
     audit.record_for(user, "account.sso_connected", f"moved to {settings.OIDC_NAME}", **details)
 
 
