@@ -6,7 +6,6 @@ import random
 import re
 import statistics
 import time
-from dataclasses import dataclass
 
 from django.core.cache import cache
 from django.db import connection, transaction
@@ -17,7 +16,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django_scopes import scope, scopes_disabled
 
-from benchmarks.plumbing import TRIALS, golden_tasks
+from benchmarks.plumbing import TRIALS, View, golden_tasks
 from campaigns.diagnosis.reading import read_more
 from campaigns.engine import ledger
 from campaigns.engine.lifecycle import cancel_campaign, set_status
@@ -34,12 +33,6 @@ from review.queue.samples import SampleSpec, draw_sample
 
 GATE = [{"metric": "pass_hat", "min": 0.3}, {"metric": "mean", "min": 0.7}]
 VIEWS = 7
-
-
-@dataclass
-class View:
-    seconds: float
-    queries: int
 
 
 @scopes_disabled()

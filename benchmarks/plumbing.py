@@ -41,6 +41,12 @@ class Run:
     busy_seconds: float = 0  # From the agent's first call to its last reply.
 
 
+@dataclass
+class View:
+    seconds: float
+    queries: int
+
+
 @contextmanager
 def site(mode):
     """A migrated, empty site. In server mode it has no process yet, but PostgreSQL and Redis."""

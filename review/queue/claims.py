@@ -1,6 +1,7 @@
 """Who reads what next. Nothing here may depend on a verdict: reviewers see its effects."""
 
-from datetime import timedelta
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -45,19 +46,21 @@ def claim_item(member: Membership, sample: Sample) -> Item | None:
     """The item that the member holds already, or else the next, reserved for them."""
     demand_assigned(member, lock_sample(sample.pk))
     now = timezone.now()
-    own = Reservation.objects.filter(member=member, item__sample=sample)
-    free = free_items(member).filter(sample=sample).order_by("id")
-    unseen = free.exclude(pk__in=own.filter(was_skipped=True).values("item"))
-    in_turn = (
-        sample.items.filter(pk__in=own.filter(until__gt=now).values("item")),
-        unseen.filter(Q(taken__lt=F("needed"))),
-        unseen,  # Second opinions, which hold nothing up.
-        free.filter(reservations__member=member).order_by("reservations__until"),  # Skipped, oldest first.
-    )
-    item = next(filter(None, (items.first() for items in in_turn)), None)
+    item = next(filter(None, (items.first() for items in _choices_in_turn(member, sample, now))), None)
     if item:
         Reservation.objects.update_or_create(item=item, member=member, defaults={"until": now + RESERVED_FOR})
     return item
+
+
+def _choices_in_turn(member: Membership, sample: Sample, now: datetime) -> Iterator[QuerySet[Item]]:
+    """One at a time, as others wait for the sample's lock while a query is written."""
+    own = Reservation.objects.filter(member=member, item__sample=sample)
+    yield sample.items.filter(pk__in=own.filter(until__gt=now).values("item"))
+    free = free_items(member).filter(sample=sample).order_by("id")
+    unseen = free.exclude(pk__in=own.filter(was_skipped=True).values("item"))
+    yield unseen.filter(Q(taken__lt=F("needed")))
+    yield unseen  # Second opinions, which hold nothing up.
+    yield free.filter(reservations__member=member).order_by("reservations__until")  # Skipped, oldest first.
 
 
 def skip_item(member: Membership, item: Item) -> None:
