@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import AfterValidator, Field, SerializeAsAny, model_validator
 
-from evalhub.schema import ADVANCED, PERCENT, Name, Schema, unknown
+from evalhub.schema import ADVANCED, PERCENT, Name, Schema, chosen_by, unknown
 
 MAX_RULES = 50
 SLICES = ("difficulty", "tag", "language", "risk")
@@ -244,7 +244,9 @@ def _choose(data: Any) -> Any:
     return RULES[kind_of(data)].model_validate(data)
 
 
-Gate = Annotated[list[Annotated[SerializeAsAny[Rule], BeforeValidator(_choose)]], Field(max_length=MAX_RULES)]
+Gate = Annotated[
+    list[Annotated[SerializeAsAny[Rule], chosen_by(_choose, RULES.values())]], Field(max_length=MAX_RULES)
+]
 
 
 class _GateOnly(Schema):

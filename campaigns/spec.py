@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from campaigns.gates import Gate
@@ -22,7 +22,7 @@ from campaigns.harness.sandbox.recording import Recording
 from campaigns.harness.user import SimulatedUser
 from evalhub.errors import Refusal
 from evalhub.outbound.endpoints import SecretRef
-from evalhub.schema import ADVANCED, Name, Schema
+from evalhub.schema import ADVANCED, Name, OrStored, Schema, chosen_by
 from evalhub.text import dump_json
 
 MAX_TRIALS_PER_TASK = 200
@@ -82,13 +82,13 @@ class RunSettings(Schema):
 
 class Grading(Schema):
     checks: list[AnyCheck] = Field([], max_length=100)
-    judges: list[Judge] = Field([], max_length=20)
+    judges: list[Annotated[Judge, OrStored]] = Field([], max_length=20)
     gate: Gate = []
-    environment: AnyEnvironment | None = None
-    policy_judge: Judge | None = Field(
+    environment: Annotated[AnyEnvironment, OrStored] | None = None
+    policy_judge: Annotated[Judge, OrStored] | None = Field(
         None, description="Says whether the user agreed. Else the first judge does."
     )
-    claim_judge: Judge | None = Field(
+    claim_judge: Annotated[Judge, OrStored] | None = Field(
         None, description="Says whether a failed try claimed success. Else its wording does."
     )
 
@@ -174,10 +174,12 @@ class RegradeSpec(Grading):
 
 
 class CampaignSpec(Grading, RunSettings):
-    golden_set: Annotated[GoldenSetSpec, BeforeValidator(_by_name)]
+    golden_set: Annotated[GoldenSetSpec, chosen_by(_by_name, [GoldenSetSpec, str])]
     golden_version: int | None = Field(None, ge=1, le=10**9)
-    agent: AnyAgent
-    simulated_user: SimulatedUser | None = Field(None, description="Plays the tasks that have a `user` goal.")
+    agent: Annotated[AnyAgent, OrStored]
+    simulated_user: Annotated[SimulatedUser, OrStored] | None = Field(
+        None, description="Plays the tasks that have a `user` goal."
+    )
     faults: list[AnyFault] = Field([], max_length=50)
     recording: SkipJsonSchema[Recording | None] = None  # Set by a shadow run.
     relay: bool = Field(False, description="A command makes the calls to the agent, and holds its keys.")

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import PermissionDenied, RequestDataTooBig
+from django.core.exceptions import PermissionDenied, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.db.models import QuerySet
 from pydantic import BaseModel, create_model
 from rest_framework.pagination import CursorPagination
@@ -32,6 +32,17 @@ class StorableJSONParser(JSONParser):
             raise Refusal(f"The request is not valid JSON: {error}.") from None
 
 
+def why_too_large(error: Exception) -> str | None:
+    """The limit that Django refused a request for, if it did."""
+    limits: dict[type, str] = {
+        RequestDataTooBig: f"{settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MB",
+        TooManyFieldsSent: f"{settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} fields",
+        TooManyFilesSent: f"{settings.DATA_UPLOAD_MAX_NUMBER_FILES} files; send more as one zip",
+    }
+    limit = limits.get(type(error))
+    return limit and f"The request is larger than the limit of {limit}."
+
+
 class Pages(CursorPagination):
     ordering = "id"
     page_size = 100
@@ -55,9 +66,8 @@ class TeamAPI(APIView):
         demand(self.member, self.read if request.method in SAFE_METHODS else self.write)
 
     def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, RequestDataTooBig):
-            megabytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20
-            return Response({"detail": f"The request is larger than the limit of {megabytes} MB."}, 413)
+        if excess := why_too_large(exc):
+            return Response({"detail": excess}, 413)
         for kind, status in [(Conflict, 409), (Refusal, 400), (PermissionDenied, 403)]:
             if isinstance(exc, kind):
                 return Response({"detail": str(exc)}, status)
@@ -74,7 +84,11 @@ class Created(BaseModel):
     id: int
 
 
+class Page(BaseModel):
+    next: str | None
+
+
 @cache
 def page_of(item: Any) -> type[BaseModel]:
     """The shape of a paged list, for the OpenAPI schema."""
-    return create_model(f"{item.__name__}Page", results=(list[item], ...), next=(str | None, ...))
+    return create_model(f"{item.__name__}Page", __base__=Page, results=(list[item], ...))

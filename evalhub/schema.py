@@ -1,10 +1,12 @@
 """The base of everything that users write: one schema serves files, the API and forms."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic import model_validator as validator
 
 from evalhub.errors import Refusal
@@ -67,7 +69,25 @@ def one_of(kinds: dict[str, type[Schema]], key: str) -> BeforeValidator:
             raise ValueError(unknown(key, data[key], kinds))
         return kinds[data[key]].model_validate(data)
 
-    return BeforeValidator(choose)
+    named = [
+        Annotated[kind, Field(json_schema_extra={"properties": {key: {"const": name}}, "required": [key]})]
+        for name, kind in kinds.items()
+    ]
+    return chosen_by(choose, named)
+
+
+def chosen_by(choose: Callable[[Any], Any], kinds: Iterable[Any]) -> BeforeValidator:
+    """The API's schema lists the kinds that `choose` makes, in place of their base class."""
+    return BeforeValidator(choose, json_schema_input_type=reduce(or_, kinds))
+
+
+class OrStored:
+    """Marks a field in which the API also takes the name of a stored version, alone or with changes."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        stored = {"type": ["string", "object"], "description": "The name of a stored one, or changes to it."}
+        return {"anyOf": [handler(schema), stored]} if handler.mode == "validation" else handler(schema)
 
 
 def problems(error: ValidationError) -> list[tuple[tuple[int | str, ...], str]]:

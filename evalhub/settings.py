@@ -237,14 +237,15 @@ USE_I18N = False
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["evalhub.teams.authentication.BearerToken"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "evalhub.openapi.Operation",
     "URL_FORMAT_OVERRIDE": None,
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "EvalHub",
     "VERSION": "1",
     "OAS_VERSION": "3.1.0",
-    "POSTPROCESSING_HOOKS": [],  # Choices stay in place. Named after their fields, they would collide.
+    "SCHEMA_PATH_PREFIX": "(/api)?/v1",
+    "POSTPROCESSING_HOOKS": ["evalhub.openapi.describe_models"],
 }
 
 _log_format = env.str("EVALHUB_LOG_FORMAT", "").lower() or "text"

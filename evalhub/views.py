@@ -6,6 +6,7 @@ from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.views import defaults
 
+from evalhub.api import why_too_large
 from evalhub.operations.outages import current_stall, outage_of
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
@@ -30,6 +31,10 @@ def health(request: HttpRequest) -> HttpResponse:
     if stall := current_stall():
         return HttpResponse(f"{stall}\n", status=503, content_type="text/plain")
     return HttpResponse("ok\n", content_type="text/plain")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return HttpResponse(render_to_string("400.html", {"excess": why_too_large(exception)}), status=400)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -6,6 +6,7 @@ from django_scopes import scope
 
 from evalhub.teams.models import Membership, Team, User
 from evalhub.teams.tokens import issue_token
+from tests.fuzzing import crashes, fenced  # noqa: F401
 from tests.running import run, service, worker  # noqa: F401 (fixtures)
 from tests.signing_in import issuer, mailbox, phone, sso  # noqa: F401
 

@@ -1,7 +1,6 @@
 from django.shortcuts import get_object_or_404
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -9,7 +8,7 @@ from campaigns.agents.api import StoredVersion, show_version
 from campaigns.agents.models import EnvironmentVersion
 from campaigns.environments.trying import Tried, Tryout, try_tools
 from campaigns.environments.versions import environment_of, save_environment
-from campaigns.harness.sandbox.environments import parse_environment
+from campaigns.harness.sandbox.environments import AnyEnvironment, parse_environment
 from evalhub.api import TeamAPI, page_of
 
 
@@ -19,13 +18,18 @@ class ListedEnvironment(BaseModel):
     version: str
 
 
+class EnvironmentSettings(RootModel):
+    root: AnyEnvironment
+    model_config = {"defer_build": True}
+
+
 class Environments(TeamAPI):
     @extend_schema(operation_id="environments_list", responses=page_of(ListedEnvironment))
     def get(self, request: Request) -> Response:
         """Every version of every environment."""
         return self.paged(EnvironmentVersion.objects.values(*ListedEnvironment.model_fields), dict)
 
-    @extend_schema(request=OpenApiTypes.OBJECT, responses={201: StoredVersion})
+    @extend_schema(request=EnvironmentSettings, responses={201: StoredVersion})
     def post(self, request: Request) -> Response:
         """Store an environment, written as a campaign's `environment` is."""
         version = save_environment(self.member, parse_environment(request.data))

@@ -1,7 +1,6 @@
 from typing import Any, Self
 
 from django.shortcuts import get_object_or_404
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from pydantic import BaseModel, Field
 from rest_framework.request import Request
@@ -77,7 +76,7 @@ class Judges(TeamAPI):
         """Every version of every judge."""
         return self.paged(JudgeVersion.objects.all(), show_version)
 
-    @extend_schema(request=OpenApiTypes.OBJECT, responses={201: StoredVersion})
+    @extend_schema(request=Judge, responses={201: StoredVersion})
     def post(self, request: Request) -> Response:
         """Store a judge, written as one of a campaign's `judges` is."""
         return Response(show_version(save_new_settings(self.member, Judge.parse(request.data))), status=201)

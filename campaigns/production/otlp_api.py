@@ -22,6 +22,12 @@ from evalhub.files.limits import MB
 from evalhub.text import load_json, shorten
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+# Errors too have OTLP's form, and not that of the other routes.
+ANSWERS = {
+    (status, kind): shape
+    for status in (200, 400, 401, 403, 413, 415, 503)
+    for kind, shape in [(PROTOBUF, OpenApiTypes.BINARY), (JSON, OpenApiTypes.OBJECT)]
+}
 MAX_BYTES = 64 * MB
 MAX_GZIP_MEMBERS = 1000
 # Fewer than a web process has threads, so that pages are still served.
@@ -52,9 +58,7 @@ def unpacked(stream: IO[bytes], is_compressed: bool) -> bytes:
 class Traces(TeamAPI):
     is_for_sending = True
 
-    @extend_schema(
-        request={PROTOBUF: OpenApiTypes.BINARY, JSON: OpenApiTypes.OBJECT}, responses=OpenApiTypes.OBJECT
-    )
+    @extend_schema(request={PROTOBUF: OpenApiTypes.BINARY, JSON: OpenApiTypes.OBJECT}, responses=ANSWERS)
     def post(self, request: Request) -> HttpResponse:
         """Take OpenTelemetry spans. The answer comes once they are stored."""
         if not AT_ONCE.acquire(blocking=False):

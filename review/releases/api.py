@@ -153,7 +153,7 @@ class Withdrawal(TeamAPI):
 class Signatures(TeamAPI):
     write = Ability.APPROVE
 
-    @extend_schema(request=None, responses={403: None})
+    @extend_schema(request=None, responses={})
     def post(self, request: Request, release_id: int) -> Response:
         """Always refused: a signature is a person's, and is given on the release's page."""
         url = ReleaseState.of(get_object_or_404(Release, pk=release_id)).url

@@ -16,9 +16,7 @@ _decoder = json.JSONDecoder(strict=False)  # Models break lines inside strings.
 
 def read_verdict(reply: str, shown: str) -> tuple[bool, str] | None:
     """The verdict and its reason. An object that stands in what the judge was `shown` is only a quotation."""
-    text = reply[-LONGEST_READ:].strip()
-    if text.startswith("<think>"):
-        text = text.partition("</think>")[2]
+    text = _after_thinking(reply)
     quotable = _squeezed(shown) if "verdict" in shown else ""
     own = [
         (found, start, end)
@@ -40,6 +38,16 @@ def own_objects(reply: str, shown: str) -> list[dict[str, Any]]:
     """The JSON objects in a reply, without those that it only quotes."""
     text, quotable = reply[-LONGEST_READ:].rpartition("</think>")[2], _squeezed(shown)
     return [found for found, start, end in _objects(text) if _squeezed(text[start:end]) not in quotable]
+
+
+def _after_thinking(reply: str) -> str:
+    """A verdict among its thoughts is a draft. Some servers leave out the tag that opens them."""
+    if reply.lstrip().startswith("<think>"):
+        return reply.partition("</think>")[2][-LONGEST_READ:].strip()
+    text = reply[-LONGEST_READ:].strip()
+    thoughts, tag, rest = text.partition("</think>")
+    is_in_a_reason = any(start < len(thoughts) < end for _, start, end in _objects(text))
+    return rest if tag and not is_in_a_reason else text
 
 
 def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:

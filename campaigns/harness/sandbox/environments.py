@@ -20,7 +20,7 @@ from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Request
 from evalhub.outbound.endpoints import Endpoint, SecretRef
 from evalhub.outbound.protocols.base import Tool
-from evalhub.schema import ADVANCED, Name, explain
+from evalhub.schema import ADVANCED, Name, chosen_by, explain
 from evalhub.text import as_text, dump_json, shorten
 
 MAX_STATE_MEGABYTES = 10
@@ -252,4 +252,4 @@ def _choose(given: Any) -> Any:
     return given if isinstance(given, Environment) else _kind_of(given).model_validate(given)
 
 
-AnyEnvironment = Annotated[SerializeAsAny[Environment], BeforeValidator(_choose)]
+AnyEnvironment = Annotated[SerializeAsAny[Environment], chosen_by(_choose, [Declared, Service])]

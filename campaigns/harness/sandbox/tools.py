@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue, SerializeAsAny, model_se
 from campaigns.harness.sandbox.expressions import evaluate, holds, is_formula, map_formulas, with_id
 from campaigns.harness.sandbox.state import State, same
 from evalhub.outbound.protocols.base import Tool
-from evalhub.schema import ADVANCED, MULTILINE, YAML, Name, Schema, unknown
+from evalhub.schema import ADVANCED, MULTILINE, YAML, Name, Schema, chosen_by, unknown
 from evalhub.text import as_text, dump_json, shorten
 
 _TYPES: dict[str, Any] = {
@@ -243,7 +243,7 @@ def _by_verb(kinds: dict[str, Any]) -> BeforeValidator:
             )
         return kinds[verbs[0]].model_validate(given)
 
-    return BeforeValidator(choose)
+    return chosen_by(choose, kinds.values())
 
 
 FurtherAction = Annotated[SerializeAsAny[Action], _by_verb({k.verb: k for k in (Create, Update, Delete)})]
