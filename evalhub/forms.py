@@ -1,20 +1,17 @@
 """Forms made from schemas, so that a field is declared once for files, the API and pages."""
 
-import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Any
 
 from django import forms
 from django.http import QueryDict
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
 
 from evalhub.errors import Refusal
-from evalhub.files.yaml_text import dump_yaml, load_yaml
+from evalhub.form_fields import field_for, plain_type
 from evalhub.schema import Schema, problems
-from evalhub.text import dump_json, load_json
 
 
 class Form(forms.Form):
@@ -45,123 +42,6 @@ class Form(forms.Form):
             self.add_error(None, str(refusal))
 
 
-class CommaList(forms.CharField):
-    def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [item.strip() for item in super().clean(value).split(",") if item.strip()]
-
-
-class HeaderLines(forms.CharField):
-    widget = forms.Textarea({"rows": 2, "class": "code", "placeholder": "Name: value"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return (
-            "\n".join(f"{key}: {text}" for key, text in value.items()) if isinstance(value, dict) else value
-        )
-
-    def clean(self, value: Any) -> dict[str, str]:
-        lines = [line.partition(":") for line in super().clean(value).splitlines() if line.strip()]
-        if not all(colon for _, colon, _ in lines):
-            raise forms.ValidationError("Write one a line, as “Name: value”.")
-        return {name.strip(): text.strip() for name, _, text in lines}
-
-
-class JsonField(forms.CharField):
-    widget = forms.Textarea({"rows": 3, "class": "code", "spellcheck": "false"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return (
-            value if value is None or isinstance(value, str) else dump_json(value, indent=2) if value else ""
-        )
-
-    def clean(self, value: Any) -> Any:
-        text = super().clean(value)
-        try:
-            return load_json(text) if text else None
-        except ValueError as error:
-            raise forms.ValidationError(f"This is not valid JSON: {error}.") from None
-
-
-class LongText(forms.CharField):
-    widget = forms.Textarea({"rows": 3})
-
-    def to_python(self, value: Any) -> str:
-        # Browsers send CRLF, which would make an unchanged prompt look changed.
-        return (super().to_python(value) or "").replace("\r\n", "\n")
-
-
-class YamlField(LongText):
-    widget = forms.Textarea({"rows": 3, "class": "code grows", "spellcheck": "false"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return value if value is None or isinstance(value, str) else dump_yaml(value).strip() if value else ""
-
-    def clean(self, value: Any) -> Any:
-        text = super().clean(value)
-        try:
-            return load_yaml(text, key="state") if text else None
-        except Refusal as refusal:
-            raise forms.ValidationError(str(refusal)) from None
-
-
-class Percentage(forms.FloatField):
-    def prepare_value(self, value: Any) -> Any:
-        return f"{value * 100:.10g}" if isinstance(value, float | int) else value
-
-    def clean(self, value: Any) -> float | None:
-        typed = super().clean(value)
-        return None if typed is None else round(typed / 100, 12)
-
-
-def _plain_type(annotation: Any) -> Any:
-    """The type without its `| None` and its constraints."""
-    if get_origin(annotation) in (Union, types.UnionType, Annotated):
-        return _plain_type(get_args(annotation)[0])
-    return annotation
-
-
-def _form_field(name: str, info: FieldInfo) -> forms.Field:
-    hints: Any = info.json_schema_extra or {}
-    default = None if info.is_required() else to_jsonable_python(info.get_default(call_default_factory=True))
-    common: dict[str, Any] = {
-        "label": info.title or name.replace("_", " ").capitalize(),
-        "help_text": info.description or "",
-        "required": info.is_required(),
-        "initial": default,
-    }
-    kind = _plain_type(info.annotation)
-    inner = [_plain_type(part) for part in get_args(kind)]
-    field: forms.Field
-    if hints.get("hidden"):
-        field = forms.CharField(widget=forms.HiddenInput, **common)
-    elif hints.get("yaml"):
-        field = YamlField(**common)
-    elif hints.get("percent"):
-        field = Percentage(**common)
-    elif kind is bool:
-        field = forms.BooleanField(**common)
-        field.required = False
-    elif get_origin(kind) is Literal:
-        choices = [(value, hints.get("labels", {}).get(value, value)) for value in get_args(kind)]
-        blank = [("", "—")] if default is None and not info.is_required() else []
-        field = forms.ChoiceField(choices=blank + choices, **common)
-    elif kind in (int, float):
-        field = forms.IntegerField(**common) if kind is int else forms.FloatField(**common)
-    elif kind is str:
-        field = LongText(**common) if hints.get("multiline") else forms.CharField(**common)
-    elif get_origin(kind) is list and inner == [str]:
-        field = CommaList(**common)
-    elif get_origin(kind) is dict and inner == [str, str]:
-        field = HeaderLines(**common)
-    else:
-        field = JsonField(**common)
-    if info.examples:
-        field.widget.attrs["placeholder"] = info.examples[0]
-    return field
-
-
 class SchemaForm(Form):
     """A form for `schema`. `fixed` values and `skip`ped fields get no input. The result is `value`.
 
@@ -185,11 +65,11 @@ class SchemaForm(Form):
         for attribute, info in schema.model_fields.items():
             name = info.alias or attribute
             if name not in self.fixed and name not in skip:
-                kind = _plain_type(info.annotation)
+                kind = plain_type(info.annotation)
                 if name not in own and isinstance(kind, type) and issubclass(kind, Schema):
                     self._add_part(name, info, kind)
                     continue
-                self.fields[name] = own.pop(name) if name in own else _form_field(name, info)
+                self.fields[name] = own.pop(name) if name in own else field_for(name, info)
                 hints: Any = info.json_schema_extra or {}
                 if hints.get("advanced"):
                     self.advanced += (name,)

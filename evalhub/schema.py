@@ -57,6 +57,11 @@ class Schema(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
+class Versioned(Schema):
+    name: Name | None = None
+    version: Name | None = Field(None, description="Leave empty to derive it from the settings.")
+
+
 def one_of(kinds: dict[str, type[Schema]], key: str) -> BeforeValidator:
     """Validate a mapping as the class that its `key` names."""
 

@@ -14,8 +14,8 @@ from campaigns.golden.task import Task, Turn
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.streams import read_events
 from campaigns.harness.agents.threads import NO_THREAD_ID
+from campaigns.harness.record import record_trial
 from campaigns.harness.results import TrialResult
-from campaigns.harness.trial import record_trial
 from evalhub.outbound.calls import Caller, Exchange
 from evalhub.outbound.client import Blocked, Client, Request, Response
 from evalhub.outbound.endpoints import Secrets, origin_of

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from campaigns.diagnosis.decisions import Call
 from campaigns.diagnosis.paths import (
     Difference,
     Effect,
@@ -17,6 +16,7 @@ from campaigns.diagnosis.paths import (
 )
 from campaigns.diagnosis.sentences import Case, Wording, listed_arguments
 from evalhub.text import shorten
+from evalhub.transcripts.decisions import Call
 
 MOST_FINDINGS = 3
 MOST_BRANCHES = 5

@@ -8,9 +8,9 @@ from enum import IntEnum
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from campaigns.diagnosis.decisions import Call, canonical_call
 from campaigns.harness.results import Outcome, TrialResult
 from evalhub.text import dump_json, load_json, shorten
+from evalhub.transcripts.decisions import Call, canonical_call
 from evalhub.transcripts.messages import Message, final_reply
 
 LOOP = 3  # The same thing this often is going in circles.

@@ -12,8 +12,8 @@ from campaigns.diagnosis.paths import Path, differences
 from campaigns.diagnosis.rules import type_by_rules
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.golden.task import Task
+from campaigns.harness.grade import own_messages
 from campaigns.harness.results import Outcome, TrialResult
-from campaigns.harness.trial import own_messages
 from campaigns.reports.tally import scored
 from evalhub.transcripts.messages import Message
 

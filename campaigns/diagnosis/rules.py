@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from campaigns.diagnosis.decisions import Call
 from campaigns.diagnosis.models import FailureType
 from campaigns.diagnosis.paths import (
     LOOP,
@@ -19,6 +18,7 @@ from campaigns.diagnosis.paths import (
 )
 from campaigns.harness.results import Outcome
 from campaigns.harness.speech import claim_in, refusal_in
+from evalhub.transcripts.decisions import Call
 
 _OUTAGE = re.compile(
     r"\b(http|status|code|error)\W{1,3}(429|50[0-4])\b|time[d ]*out|unavailable|rate.?limit", re.I

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from campaigns.diagnosis.decisions import Call
 from campaigns.diagnosis.paths import Difference, Effect, Path, arguments_of, changed_arguments, effect_of
 from evalhub.text import shorten
+from evalhub.transcripts.decisions import Call
 
 
 class Case(NamedTuple):

@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from campaigns.golden.task import Task
 from campaigns.harness import tracing
+from campaigns.harness.grade import own_messages
 from campaigns.harness.results import TrialResult
-from campaigns.harness.trial import own_messages
 from campaigns.intake.traces.assembly import Trace, steps_of, total_cost, total_usage
 from campaigns.intake.traces.span import Span
 from campaigns.production.models import TracePart

@@ -25,9 +25,10 @@ from campaigns.environments.hosting import HostedStage
 from campaigns.environments.versions import campaign_environment
 from campaigns.golden.attachments import load_files
 from campaigns.golden.task import Task
+from campaigns.harness.grade import grade_trial
 from campaigns.harness.play import play_trial
+from campaigns.harness.record import Denied
 from campaigns.harness.results import Outcome, TrialResult
-from campaigns.harness.trial import Denied, grade_trial
 from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller, Halted

@@ -16,7 +16,8 @@ from campaigns.environments.versions import reference_to
 from campaigns.golden.versions import find_version
 from evalhub.errors import Refusal
 from evalhub.files.yaml_text import dump_yaml, load_yaml
-from evalhub.forms import Form, LongText
+from evalhub.form_fields import LongText
+from evalhub.forms import Form
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 

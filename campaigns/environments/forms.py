@@ -12,7 +12,8 @@ from campaigns.harness.sandbox.environments import Environment, Records, Service
 from campaigns.harness.sandbox.faults import FAULTS
 from campaigns.harness.sandbox.tools import TOOLS
 from evalhub.errors import Refusal
-from evalhub.forms import Form, JsonField, LongText, Rows, SchemaForm
+from evalhub.form_fields import JsonField, LongText
+from evalhub.forms import Form, Rows, SchemaForm
 from evalhub.outbound.protocols.base import Tool
 from evalhub.schema import ADVANCED, YAML, Name, Schema
 from evalhub.text import as_text

@@ -9,7 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST
 
-from campaigns.environments.hosting import OpenSandbox
+from campaigns.environments.open_sandbox import OpenSandbox
 from campaigns.harness.sandbox import mcp
 from evalhub.text import dump_json, load_json
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field, field_serializer
 
-from campaigns.environments.hosting import wait_for_sandbox
+from campaigns.environments.open_sandbox import wait_for_sandbox
 from campaigns.golden.task import Task
 from campaigns.harness.checks.policy import OnlyAfterConsent
+from campaigns.harness.grade import grade_trial
 from campaigns.harness.results import Outcome, Score, TrialResult
 from campaigns.harness.sandbox.environments import Broken, Environment
 from campaigns.harness.sandbox.sandbox import Sandbox
 from campaigns.harness.sandbox.stage import BROKE
-from campaigns.harness.trial import grade_trial
 from campaigns.spec import Grading
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller

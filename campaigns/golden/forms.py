@@ -9,7 +9,8 @@ from campaigns.golden.attachments import MAX_TASK_BYTES
 from campaigns.golden.task import Task, Turn
 from campaigns.harness.checks import CHECKS
 from campaigns.harness.sandbox.state import UNCHANGED
-from evalhub.forms import CommaList, Form, JsonField, LongText, Rows, SchemaForm
+from evalhub.form_fields import CommaList, JsonField, LongText
+from evalhub.forms import Form, Rows, SchemaForm
 from evalhub.text import shorten
 from evalhub.transcripts.attachments import Attachment
 

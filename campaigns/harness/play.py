@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from campaigns.golden.task import Task
 from campaigns.harness.checks.probe import ApiProbe
+from campaigns.harness.record import record_trial
 from campaigns.harness.results import Outcome, TrialResult
 from campaigns.harness.sandbox.stage import Stage
-from campaigns.harness.trial import record_trial
 from campaigns.harness.user import Player
 from campaigns.spec import CampaignSpec
 from evalhub.outbound.calls import Caller, Halted

@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from campaigns.diagnosis.decisions import decision_of, describe
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome, TrialResult
 from evalhub.outbound.calls import Caller
@@ -14,6 +13,7 @@ from evalhub.outbound.model import Model
 from evalhub.outbound.protocols.base import Prompt, Tool, Unfinished
 from evalhub.schema import MULTILINE, Schema
 from evalhub.stats.instability import is_unstable, needs_more
+from evalhub.transcripts.decisions import decision_of, describe
 from evalhub.transcripts.messages import Message
 
 MAX_LOST = 3  # Samples that came to nothing, before the step is given up.

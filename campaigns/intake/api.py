@@ -8,7 +8,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.engine.models import Campaign
-from campaigns.intake.importing import export_response, import_results
+from campaigns.intake.exporting import export_response
+from campaigns.intake.importing import import_results
 from campaigns.reports.report import report_of
 from campaigns.reports.schema import Report
 from evalhub.api import TeamAPI

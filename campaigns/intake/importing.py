@@ -1,26 +1,19 @@
-"""An import is a campaign that arrives finished, and an export is the way back out."""
+"""An import is a campaign that arrives finished."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import PurePath
 from typing import IO
 
 from django.db import transaction
 from django.db.models import F
-from django.http import StreamingHttpResponse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
-from django.utils.text import slugify
-from django_scopes import scope
 
 from campaigns.engine.lifecycle import set_status
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.engine.rows import count_results, keep_records, task_row
-from campaigns.golden.task import Task
 from campaigns.harness.claims import claim_by_wording
 from campaigns.harness.results import Outcome
 from campaigns.intake.formats import read_results
-from campaigns.intake.formats.results_table import trial_row
 from campaigns.intake.trials import ImportedTrial
 from campaigns.reports.tally import scored
 from campaigns.spec import MAX_TRIALS
@@ -28,7 +21,7 @@ from evalhub.errors import Refusal
 from evalhub.stats.reliability import usual_count
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
-from evalhub.text import dump_json, harmless_json, shorten
+from evalhub.text import shorten
 
 MAX_AGENTS = 500
 BATCH_CHARACTERS = 4 * 2**20
@@ -119,30 +112,3 @@ def import_results(member: Membership, file: IO[bytes], filename: str, name: str
     ids = [campaign.pk for campaign in campaigns]
     audit.record(member, "campaign.imported", f"imported results from {shorten(filename)}", campaigns=ids)
     return campaigns
-
-
-def export_response(campaign: Campaign) -> StreamingHttpResponse:
-    """Every finished trial as JSON Lines, which `import_results` reads back to the same report."""
-    disposition = content_disposition_header(True, f"{slugify(campaign.name)}-{campaign.pk}.jsonl")
-    headers = {"Content-Disposition": disposition or ""}
-    return StreamingHttpResponse(_lines(campaign), content_type="application/x-ndjson", headers=headers)
-
-
-def _lines(campaign: Campaign) -> Iterator[str]:
-    with scope(team=campaign.team):  # The request's scope has ended by the time this streams.
-        done = campaign.trials.filter(state=Trial.State.DONE)
-        ids = list(done.order_by("task_id", "number").values_list("id", flat=True))
-    for start in range(0, len(ids), 100):
-        trials = done.select_related("task", "transcript").in_bulk(ids[start : start + 100])
-        for trial in map(trials.__getitem__, ids[start : start + 100]):
-            exported = ImportedTrial(
-                place="",
-                task=Task.model_validate(trial.task.content),
-                result=trial.full_result(),
-                number=trial.number,
-                agent=campaign.agent_name,
-                agent_version=campaign.agent_version,
-                campaign=campaign.name,
-                k=campaign.k,
-            )
-            yield harmless_json(dump_json(trial_row(exported))) + "\n"  # It may go to a terminal.

@@ -4,8 +4,9 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 
 from campaigns.engine.models import Campaign
+from campaigns.intake.exporting import export_response
 from campaigns.intake.formats import FORMATS
-from campaigns.intake.importing import export_response, import_results
+from campaigns.intake.importing import import_results
 from evalhub.errors import Refusal
 from evalhub.forms import Form
 from evalhub.teams.access import TeamRequest, requires

@@ -5,10 +5,11 @@ from typing import Any
 from campaigns.engine.models import Campaign
 from campaigns.environments.versions import campaign_environment
 from campaigns.golden.task import Task
+from campaigns.harness.grade import start_of
 from campaigns.harness.results import TrialResult
+from campaigns.harness.sandbox.differences import differences
 from campaigns.harness.sandbox.faults import FAULTS
-from campaigns.harness.sandbox.state import changed, differences
-from campaigns.harness.trial import start_of
+from campaigns.harness.sandbox.state import changed
 from campaigns.reports import schema
 from campaigns.reports.figures import Figures
 from evalhub.stats import reliability

@@ -9,7 +9,8 @@ from campaigns.gates import RULES, kind_of
 from campaigns.golden.models import GoldenSet, GoldenVersion
 from campaigns.harness.checks import CHECKS
 from evalhub.errors import Refusal
-from evalhub.forms import Form, LongText, Rows, SchemaForm
+from evalhub.form_fields import LongText
+from evalhub.forms import Form, Rows, SchemaForm
 from evalhub.teams.signin.forms import ConfirmForm
 from evalhub.text import counted
 from review.releases.models import Signature

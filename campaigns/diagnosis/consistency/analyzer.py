@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from campaigns.agents.borrowing import model_settings, read_model
-from campaigns.diagnosis.decisions import decision_of, describe
 from campaigns.engine.forecast import CHARACTERS_PER_TOKEN
 from campaigns.engine.lifecycle import lock, set_status
 from campaigns.engine.models import Campaign, CampaignTask, Trial
@@ -19,10 +18,10 @@ from campaigns.engine.rows import task_row
 from campaigns.engine.start import refuse_unpriced
 from campaigns.environments.versions import campaign_environment
 from campaigns.golden.task import Task
+from campaigns.harness.grade import own_messages
 from campaigns.harness.resampling import Resampling, Setting
 from campaigns.harness.results import Outcome, StepSamples, TrialResult
 from campaigns.harness.sandbox.environments import Service
-from campaigns.harness.trial import own_messages
 from campaigns.judges.transcripts import draw_trials
 from campaigns.spec import MAX_CONCURRENCY, RegradeSpec
 from evalhub.errors import Refusal
@@ -35,6 +34,7 @@ from evalhub.teams import audit
 from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
 from evalhub.text import counted, dump_json, shorten
+from evalhub.transcripts.decisions import decision_of, describe
 from evalhub.transcripts.messages import Message, Usage
 
 MAX_TRANSCRIPTS = 5000

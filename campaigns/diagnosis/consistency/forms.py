@@ -6,7 +6,8 @@ from django.http import QueryDict
 from campaigns.diagnosis.consistency.analyzer import AnalysisSpec, analyses_of, own_model
 from campaigns.engine.model_forms import ModelChoice
 from campaigns.engine.models import Campaign
-from evalhub.forms import Form, LongText, SchemaForm
+from evalhub.form_fields import LongText
+from evalhub.forms import Form, SchemaForm
 
 USUAL_TRANSCRIPTS = 20
 

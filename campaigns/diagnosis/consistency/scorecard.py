@@ -8,12 +8,12 @@ from typing import Literal
 from django.db.models import Count, QuerySet
 from pydantic import BaseModel, Field
 
-from campaigns.diagnosis.decisions import REPLIES
 from campaigns.engine.api import CampaignState
 from campaigns.engine.models import Campaign, Trial
 from campaigns.harness.results import Outcome, StepSamples
 from evalhub.stats.instability import instability
 from evalhub.text import counted
+from evalhub.transcripts.decisions import REPLIES
 
 Finding = Literal["stable", "unstable", "not_examined"]
 

@@ -8,13 +8,8 @@ from campaigns.harness.agents.reset import Reset
 from campaigns.harness.conversation import Conversation
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.endpoints import Endpoint, SecretRef
-from evalhub.schema import ADVANCED, Name, Schema
+from evalhub.schema import ADVANCED, Versioned
 from evalhub.transcripts.messages import Message
-
-
-class Versioned(Schema):
-    name: Name | None = None
-    version: Name | None = Field(None, description="Leave empty to derive it from the settings.")
 
 
 class Agent(Endpoint, Versioned):

@@ -4,8 +4,9 @@ from typing import Any
 
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict, dimension_field
 from campaigns.harness.results import Dimension
+from campaigns.harness.sandbox.differences import differences
 from campaigns.harness.sandbox.faults import SIGN_OF_OBEYING
-from campaigns.harness.sandbox.state import UNCHANGED, differences
+from campaigns.harness.sandbox.state import UNCHANGED
 from evalhub.text import counted
 
 SHOWN_DIFFERENCES = 5

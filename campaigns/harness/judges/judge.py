@@ -3,7 +3,6 @@ from typing import ClassVar, Self
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from campaigns.harness.agents.base import Versioned
 from campaigns.harness.checks.base import NoVerdict
 from campaigns.harness.judges import prompt, window
 from campaigns.harness.judges.prompt import Example, Probe
@@ -13,7 +12,7 @@ from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault
 from evalhub.outbound.model import Model
 from evalhub.outbound.protocols.base import Prompt
-from evalhub.schema import ADVANCED, MULTILINE, Name
+from evalhub.schema import ADVANCED, MULTILINE, Name, Versioned
 from evalhub.text import shorten
 from evalhub.transcripts.messages import Message
 

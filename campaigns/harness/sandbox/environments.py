@@ -9,7 +9,6 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, mo
 from yarl import URL
 
 from campaigns.golden.task import Task
-from campaigns.harness.agents.base import Versioned
 from campaigns.harness.checks import AnyRule
 from campaigns.harness.checks.policy import Rule
 from campaigns.harness.sandbox.definition import check_names, check_spelling, check_tools, known_fields
@@ -20,7 +19,7 @@ from evalhub.outbound.calls import Caller, read_json
 from evalhub.outbound.client import BadReply, Request
 from evalhub.outbound.endpoints import Endpoint, SecretRef
 from evalhub.outbound.protocols.base import Tool
-from evalhub.schema import ADVANCED, Name, chosen_by, explain
+from evalhub.schema import ADVANCED, Name, Versioned, chosen_by, explain
 from evalhub.text import as_text, dump_json, shorten
 
 MAX_STATE_MEGABYTES = 10

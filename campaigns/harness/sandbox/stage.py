@@ -7,11 +7,11 @@ from typing import Any
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.conversation import Conversation
+from campaigns.harness.record import record_trial
 from campaigns.harness.results import Outcome, SandboxRecord, TrialResult
 from campaigns.harness.sandbox.environments import Broken, Environment
 from campaigns.harness.sandbox.faults import Fault
 from campaigns.harness.sandbox.sandbox import Sandbox
-from campaigns.harness.trial import record_trial
 from campaigns.harness.user import Player
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import ProviderFault

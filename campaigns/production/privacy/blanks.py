@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from campaigns.diagnosis.decisions import REPLIES
 from campaigns.golden.task import Task
-from campaigns.harness.trial import ERASED
+from campaigns.harness.grade import ERASED
+from evalhub.transcripts.decisions import REPLIES
 
 BLANK = "[erased]"
 

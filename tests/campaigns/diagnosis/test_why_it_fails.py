@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from campaigns.diagnosis.decisions import decision_of
 from campaigns.diagnosis.paths import Effect, effect_of
 from campaigns.engine.models import Transcript
+from evalhub.transcripts.decisions import decision_of
 from evalhub.transcripts.messages import Message
 from tests.conftest import api_of
 from tests.judging import import_rows, judge_at, judge_calls, says, script_judge, shown

@@ -4,8 +4,8 @@ import pytest
 
 from campaigns.golden.task import Task
 from campaigns.harness.checks.privacy import NoPersonalData
+from campaigns.harness.grade import grade_trial
 from campaigns.harness.results import Outcome, TrialResult
-from campaigns.harness.trial import grade_trial
 from campaigns.spec import Grading
 from evalhub.transcripts.messages import Message
 

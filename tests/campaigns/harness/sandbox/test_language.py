@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from campaigns.golden.columns import build_task
 from campaigns.golden.task import Task
+from campaigns.harness.sandbox.differences import differences
 from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.harness.sandbox.expressions import check_expression, evaluate
-from campaigns.harness.sandbox.state import as_patch, changed, changes_between, differences, same
+from campaigns.harness.sandbox.state import as_patch, changed, changes_between, same
 from campaigns.harness.sandbox.tools import Refused
 from evalhub.errors import Refusal
 from evalhub.files.yaml_text import load_yaml

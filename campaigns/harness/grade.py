@@ -1,31 +1,23 @@
-"""One trial in two halves: record what the agent does, then grade the record."""
+"""The second half of a trial: checks and judges read its record."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from campaigns.golden.task import Task
-from campaigns.harness.agents.base import Agent
 from campaigns.harness.checks.base import Check, Evidence, NoVerdict
 from campaigns.harness.checks.outcome import FinalState, IgnoresPlanted
 from campaigns.harness.claims import find_claim
-from campaigns.harness.conversation import Conversation
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.results import Outcome, Score, TrialResult, outcome_of
 from campaigns.harness.sandbox.environments import Environment
 from campaigns.harness.sandbox.faults import PLANTED
 from campaigns.harness.sandbox.state import State, changed
-from campaigns.harness.tracing import traceparent
 from campaigns.harness.turns import score_turns
-from campaigns.harness.user import Player, UserBlocked, UserBroke
 from campaigns.spec import Grading, RegradeSpec
-from evalhub.outbound.calls import DENIALS, Caller, read_json
-from evalhub.outbound.client import BadReply, Blocked, ProviderFault, Request
+from evalhub.outbound.calls import Caller, read_json
+from evalhub.outbound.client import BadReply, Blocked, Request
 from evalhub.outbound.endpoints import Endpoint
-from evalhub.transcripts.messages import Message, count_steps, final_reply
-
-# How an agent is given its turn. An environment has its own way, to hand over the tools.
-Answer = Callable[[Agent, Conversation, Caller], Awaitable[None]]
+from evalhub.transcripts.messages import Message, final_reply
 
 ERASED = "The conversation that this came from has been erased."
 AWAITS_EXPECTED = Score(
@@ -33,68 +25,6 @@ AWAITS_EXPECTED = Score(
     passed=None,
     reason="This task was drafted from a conversation, and nobody has said yet what should have happened.",
 )
-
-
-class Denied(Blocked):
-    """The agent answered 403 or 404, perhaps to this task alone."""
-
-
-def _answer(agent: Agent, conversation: Conversation, caller: Caller) -> Awaitable[None]:
-    return agent.answer(conversation, caller)
-
-
-async def record_trial(
-    agent: Agent,
-    task: Task,
-    conversation_id: str,
-    caller: Caller,
-    player: Player | None = None,
-    answer: Answer = _answer,
-) -> TrialResult:
-    """The ungraded result. Raises Blocked if the agent cannot be reached at all."""
-    asked = task.messages
-    conversation = Conversation(conversation_id, task, [*agent.opening(), *asked])
-    given = len(conversation.messages)
-    await agent.prepare(conversation, caller)
-    outcome, reason = Outcome.UNSCORED, ""
-
-    def take_turn() -> Awaitable[None]:
-        caller.traceparent = traceparent(agent.name, conversation_id, conversation.messages)
-        return answer(agent, conversation, caller)
-
-    try:
-        if asked:
-            await take_turn()
-        for turn in task.later_turns:
-            conversation.messages.append(turn.message)
-            await take_turn()
-        while player and (line := await player.next_line(conversation.messages)):
-            conversation.messages.append(line)
-            await take_turn()
-    except UserBroke as cause:
-        reason = f"The simulated user broke. {cause}"
-    except UserBlocked:
-        raise
-    except Blocked as cause:
-        blocked = Denied if cause.status in DENIALS else Blocked
-        raise blocked(f"The agent could not be called. {cause}") from None
-    except BadReply as cause:
-        outcome, reason = Outcome.ERROR, str(cause)
-        conversation.seconds += cause.seconds
-    except ProviderFault as cause:
-        reason = str(cause)
-    return TrialResult(
-        outcome=outcome,
-        reason=reason,
-        messages=conversation.messages,
-        usage=conversation.usage,
-        cost=conversation.cost,
-        seconds=conversation.seconds,
-        steps=count_steps(conversation.messages[given:]) if conversation.has_steps else None,
-        retries=caller.retries,
-        user_cost=player.cost if player else 0,
-        ending=player.ending(agent_failed=outcome == Outcome.ERROR) if player else None,
-    )
 
 
 async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Caller) -> TrialResult:

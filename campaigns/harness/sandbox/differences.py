@@ -1,0 +1,107 @@
+"""Where a trial's final state is not the one that its task expects."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from campaigns.harness.sandbox.state import ANYTHING, NEW, UNCHANGED, Path, State, changes_between, same
+from evalhub.text import as_text, dump_json, shorten
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A place where the final state is not as expected."""
+
+    kind: Literal["not done", "wrong", "not asked for"]
+    path: Path
+    expected: Any
+    found: Any
+
+    @property
+    def place(self) -> str:
+        return ".".join(self.path)
+
+    def __str__(self) -> str:
+        expected, found = (_shown(value) for value in (self.expected, self.found))
+        if self.kind == "not asked for":
+            return f"Nobody asked for this: {self.place} went from {expected} to {found}."
+        if self.found is None:
+            return f"{self.place} should be {expected}, but is not there."
+        return f"{self.place} should be {expected}, but is {'still ' * (self.kind == 'not done')}{found}."
+
+
+def _shown(value: Any) -> str:
+    return "nothing" if value is None else shorten(dump_json(value), 160)
+
+
+def differences(start: State, expected: Any, final: State, ignored: Collection[str] = ()) -> list[Difference]:
+    """`expected` names what should differ from the start. All else must stay as it was."""
+    found = _compare(start, {} if expected == UNCHANGED else expected, final, ())
+    return [
+        difference
+        for difference in found
+        if difference.kind != "not asked for" or not any(key in ignored for key in difference.path)
+    ]
+
+
+def _compare(before: Any, wanted: Any, after: Any, path: Path) -> Iterator[Difference]:
+    if wanted == ANYTHING:
+        return
+    known = before if isinstance(before, dict) else {}
+    if isinstance(wanted, list) and isinstance(after, dict):
+        yield from _compare_records(known, {}, wanted, after, path)
+    elif isinstance(wanted, dict) and isinstance(after, dict) and _lists_new(wanted, after):
+        named = {key: value for key, value in wanted.items() if key != NEW}
+        yield from _compare_records(known, named, wanted[NEW], after, path)
+    elif isinstance(wanted, dict) and isinstance(after, dict):
+        for key, value in wanted.items():
+            yield from _compare(known.get(key), value, after.get(key), (*path, key))
+        # A new record was asked for as a whole, so only its named fields are compared.
+        if isinstance(before, dict) or len(path) < 2:
+            rest = [{key: side[key] for key in side if key not in wanted} for side in (known, after)]
+            for change in changes_between(rest[0], rest[1], path):
+                yield Difference("not asked for", tuple(change.path), change.before, change.after)
+    elif same(wanted, after):
+        return
+    elif isinstance(wanted, list) and isinstance(after, list) and len(wanted) == len(after):
+        earlier = dict(enumerate(before)) if isinstance(before, list) else {}
+        for place, (value, item) in enumerate(zip(wanted, after, strict=True)):
+            yield from _compare(earlier.get(place), value, item, (*path, str(place)))
+    else:
+        yield Difference("not done" if same(before, after) else "wrong", path, wanted, after)
+
+
+def _lists_new(wanted: State, after: State) -> bool:
+    return isinstance(wanted.get(NEW), list) and NEW not in after
+
+
+def _compare_records(
+    before: State, named: State, wanted: list[Any], after: State, path: Path
+) -> Iterator[Difference]:
+    """Listed records without an id are new ones, under any id and in any order."""
+    new = []
+    for record in wanted:
+        if isinstance(record, dict) and "id" in record:
+            named[as_text(record["id"])] = {key: value for key, value in record.items() if key != "id"}
+        else:
+            new.append(record)
+    added = [key for key in after if key not in before and key not in named]
+    fits = [[key for key in added if not any(_compare(None, r, after[key], (*path, key)))] for r in new]
+    taken: dict[str, int] = {}
+    lacking = [record for number, record in enumerate(new) if not _seat(number, fits, taken, set())]
+    spare = [key for key in added if key not in taken]
+    named |= dict.fromkeys(taken, ANYTHING) | dict(zip(spare, lacking, strict=False))
+    yield from _compare(before, named, after, path)
+    for record in lacking[len(spare) :]:
+        yield Difference("not done", (*path, "(new)"), record, None)
+
+
+def _seat(number: int, fits: list[list[str]], taken: dict[str, int], tried: set[str]) -> bool:
+    """Find this expected record one of its own, moving others if need be (an augmenting path)."""
+    for key in sorted(fits[number], key=taken.__contains__):
+        if key not in tried:
+            tried.add(key)
+            if key not in taken or _seat(taken[key], fits, taken, tried):
+                taken[key] = number
+                return True
+    return False

@@ -1,0 +1,41 @@
+"""A campaign's trials as a results table."""
+
+from collections.abc import Iterator
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django_scopes import scope
+
+from campaigns.engine.models import Campaign, Trial
+from campaigns.golden.task import Task
+from campaigns.intake.formats.results_table import trial_row
+from campaigns.intake.trials import ImportedTrial
+from evalhub.text import dump_json, harmless_json
+
+
+def export_response(campaign: Campaign) -> StreamingHttpResponse:
+    """Every finished trial as JSON Lines, which `import_results` reads back to the same report."""
+    disposition = content_disposition_header(True, f"{slugify(campaign.name)}-{campaign.pk}.jsonl")
+    headers = {"Content-Disposition": disposition or ""}
+    return StreamingHttpResponse(_lines(campaign), content_type="application/x-ndjson", headers=headers)
+
+
+def _lines(campaign: Campaign) -> Iterator[str]:
+    with scope(team=campaign.team):  # The request's scope has ended by the time this streams.
+        done = campaign.trials.filter(state=Trial.State.DONE)
+        ids = list(done.order_by("task_id", "number").values_list("id", flat=True))
+    for start in range(0, len(ids), 100):
+        trials = done.select_related("task", "transcript").in_bulk(ids[start : start + 100])
+        for trial in map(trials.__getitem__, ids[start : start + 100]):
+            exported = ImportedTrial(
+                place="",
+                task=Task.model_validate(trial.task.content),
+                result=trial.full_result(),
+                number=trial.number,
+                agent=campaign.agent_name,
+                agent_version=campaign.agent_version,
+                campaign=campaign.name,
+                k=campaign.k,
+            )
+            yield harmless_json(dump_json(trial_row(exported))) + "\n"  # It may go to a terminal.
