@@ -1,4 +1,4 @@
-"""Holds a gate's rules against evidence. docs/releases.md gives the reasoning."""
+"""Holds a gate's rules against evidence. docs/reference/releases.md gives the reasoning."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
