@@ -1,8 +1,7 @@
-"""The official exporter, a framework's own instrumentation and the OpenAI SDK, against a running EvalHub."""
+"""The official exporter and OpenInference's package around the OpenAI SDK, against a running EvalHub."""
 
 import json
 
-from openai import AsyncOpenAI
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -12,12 +11,32 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from tests.running import chat_reply
 from tests.spans import LOOKUP, gist
 
+TOOLS = [{"type": "function", "function": {"name": "find_order", "parameters": {"type": "object"}}}]
+
+
+def talk(url, provider):
+    """An agent with a plain tool loop, which opens no span of its own."""
+    from openai import OpenAI  # Slow to import.
+    from openinference.instrumentation import using_attributes
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+
+    messages = [{"role": "system", "content": "Be brief."}]
+    OpenAIInstrumentor().instrument(tracer_provider=provider)
+    try:
+        with OpenAI(base_url=url, api_key="none") as sdk, using_attributes(session_id="s1", user_id="u1"):
+            for asked in ("Where is A100?", "Mail a@example.com"):
+                messages.append({"role": "user", "content": asked})
+                while messages[-1]["role"] != "assistant":
+                    answer = sdk.chat.completions.create(model="m", messages=messages, tools=TOOLS)
+                    said = answer.choices[0].message
+                    messages.append(said.model_dump(exclude_none=True))
+                    for call in said.tool_calls or ():
+                        messages.append({"role": "tool", "tool_call_id": call.id, "content": "shipped"})
+    finally:
+        OpenAIInstrumentor().uninstrument()
+
 
 def test_an_instrumented_agent_and_a_file_land_as_readable_conversations(embedded, service, tmp_path):
-    from pydantic_ai import Agent, InstrumentationSettings  # Slow to import.
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai import OpenAIProvider
-
     embedded.serve()
     embedded.sign_in()
     call = {
@@ -35,20 +54,7 @@ def test_an_instrumented_agent_and_a_file_land_as_readable_conversations(embedde
     headers = {"Authorization": f"Bearer {embedded.token}"}
     exporter = OTLPSpanExporter(f"{embedded.url}/v1/traces", headers=headers, compression=Compression.Gzip)
     provider.add_span_processor(BatchSpanProcessor(exporter))
-    sdk = AsyncOpenAI(base_url=service.url, api_key="none")
-    agent = Agent(OpenAIChatModel("m", provider=OpenAIProvider(openai_client=sdk)), instructions="Be brief.")
-    agent.instrument = InstrumentationSettings(tracer_provider=provider)
-
-    @agent.tool_plain
-    def find_order(order: str) -> str:
-        return "shipped"
-
-    async def talk():
-        first = await agent.run("Where is A100?")
-        await agent.run("Mail a@example.com", message_history=first.all_messages())
-        await sdk.close()
-
-    service.in_loop(talk())
+    talk(service.url, provider)
     provider.shutdown()
 
     [one] = embedded.api("conversations/")["results"]
@@ -60,6 +66,7 @@ def test_an_instrumented_agent_and_a_file_land_as_readable_conversations(embedde
         15,
     )
     assert [tool["name"] for tool in one["tools"]] == ["find_order"]
+    assert embedded.api("erasures/preview/", {"end_user": "u1"})["conversations"] == 1
 
     (tmp_path / "chats.jsonl").write_text(json.dumps({"messages": one["messages"]}))
     done = embedded.command("import-conversations", "chats.jsonl", "--agent", "copy")
