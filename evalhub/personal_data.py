@@ -10,25 +10,32 @@ from stdnum.tr import tckimlik
 
 EMAIL = "e-mail address"
 
-_EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}")
+_AT = re.compile("@|%40")  # The second is how a URL spells it.
+_EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}")
 _IBAN = re.compile(r"(?<![A-Za-z0-9])(?=([A-Za-z]{2}[0-9]{2}(?:[ \xa0-]?[A-Za-z0-9]){11,30}))")
 _CARD = re.compile(
-    r"(?<![^\W_])(?<![0-9][.,])(?=[2-6]|9792)"
-    r"(?:[0-9]{13,19}|[0-9]{4}([ \xa0.-])(?:[0-9]{4}\1[0-9]{4}\1[0-9]{4}|[0-9]{6}\1[0-9]{4,5}))(?![^\W_])"
+    r"(?<![^\W_])(?<![0-9]\.)(?=[2-6]|9792)"
+    r"(?:[0-9]{13,19}|[0-9]{4}([ \xa0\u2009\u202f.-]{1,3})(?:[0-9]{4}\1[0-9]{4}\1[0-9]{4}|[0-9]{6}\1[0-9]{4,5}))(?![^\W_])"
 )
 _TURKISH_ID = re.compile(
-    r"(?<![^\W_])(?<!\+)(?<![0-9][.,])[1-9][0-9]{2} ?[0-9]{3} ?[0-9]{3} ?[0-9]{2}(?![^\W_])"
+    r"(?:(?<![^\W_])|(?<=\b[Tt][Cc]))(?<!\+)(?<![0-9]\.)"
+    r"[1-9][0-9]{2} ?[0-9]{3} ?[0-9]{3} ?[0-9]{2}(?![^\W_])"
 )
 # The patterns above are slow, so they are tried only near what these quick ones find.
-_DIGITS = re.compile(r"\d(?:[-\u2010-\u2015\u2212 \xa0\u202f()\[\]./~]{0,4}\d){6,}+")
+_DIGITS = re.compile(r"\d(?:[-\u2010-\u2015\u2212 \xa0\u2009\u202f()\[\]./~]{0,4}\d){6,}+")
 _IBAN_START = re.compile(r"[0-9](?<=[A-Za-z]{2}[0-9])(?<![A-Za-z0-9]{4})[0-9]")
 _NO_PHONE = re.compile(r"[1-9]\d*|\d+\.\d+|(?:19|20)\d\d-\d\d-\d\d(?: \d\d)?")
 _ENDS_IN_A_DATE = re.compile(r"[.-]20\d\d(-?)(?:0[1-9]|1[0-2])\1[0-3]\d$")  # As in gpt-4.1-2025-04-14.
+_PHONE_LABEL = re.compile(
+    r"(?:phone|telefon\w{0,4}|mobile|whatsapp|msisdn|(?<![^\W_])(?:tel|cell|gsm|cep))"
+    r"(?:[\W_]{0,2}(?:number|numara\w{0,3}|no|is)){0,2}\W{0,8}\Z",
+    re.IGNORECASE,
+)
 _USUAL_REGIONS = {"en": ["US", "GB"]}
 
 
 def _compact(text: str) -> str:
-    return re.sub(r"[ \xa0().-]", "", text).upper()
+    return re.sub(r"[ \xa0\u2009\u202f().-]", "", text).upper()
 
 
 @dataclass(frozen=True)
@@ -64,16 +71,20 @@ def find_personal_data(text: str, language: str | None = None) -> list[Found]:
 
 
 def may_hold_personal_data(text: str) -> bool:
-    return "@" in text or bool(_DIGITS.search(text) or _IBAN_START.search(text))
+    return "@" in text or "%40" in text or bool(_DIGITS.search(text) or _IBAN_START.search(text))
+
+
+def follows_phone_label(text: str, place: int) -> bool:
+    return bool(_PHONE_LABEL.search(text, max(0, place - 40), place))
 
 
 def _by_pattern(text: str) -> Iterator[Found]:
     searched = 0
-    for at in re.finditer("@", text):
-        end = at.end() + 600 if (later := text.find("@", at.end(), at.end() + 600)) < 0 else later
+    for at in _AT.finditer(text):
+        end = later.start() if (later := _AT.search(text, at.end(), at.end() + 600)) else at.end() + 600
         if match := _EMAIL.search(text, max(searched, at.start() - 64), end):
             searched = match.end()
-            yield Found(EMAIL, *match.span(), match[0].lower().lstrip("_"))
+            yield Found(EMAIL, *match.span(), _AT.sub("@", match[0]).lower().lstrip("_"))
     for match in filter(None, (_IBAN.match(text, start.start() - 2) for start in _IBAN_START.finditer(text))):
         # The pattern runs on into the next words, so try each place at which it could end.
         for word in re.finditer(r"\w+", match[1]):
@@ -96,9 +107,9 @@ def _phones(text: str, language: str | None) -> Iterator[Found]:
     regions = dict.fromkeys([*(named[:1] or _USUAL_REGIONS.get(tags[0], [])), "TR"])
     for run in _DIGITS.finditer(text):
         start = max(0, run.start() - 4)
-        has_code = "+" in text[start : run.start()]
+        has_code, is_labelled = "+" in text[start : run.start()], follows_phone_label(text, run.start())
         # A bare run of digits is more often an order's number.
-        if not has_code and (
+        if not (has_code or is_labelled) and (
             _NO_PHONE.fullmatch(run[0]) or (len(run[0]) < 17 and _ENDS_IN_A_DATE.search(run[0]))
         ):
             continue
@@ -106,7 +117,7 @@ def _phones(text: str, language: str | None) -> Iterator[Found]:
         for region in regions:
             covered = False
             for match in PhoneNumberMatcher(around, region, max_tries=sys.maxsize):
-                if not match.raw_string.isdigit() or match.raw_string.startswith("0"):
+                if is_labelled or not match.raw_string.isdigit() or match.raw_string.startswith("0"):
                     yield Found(
                         "phone number",
                         start + match.start,

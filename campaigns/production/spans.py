@@ -54,6 +54,8 @@ def store_spans(team: Team, spans: Iterable[Span]) -> list[str]:
     for span in spans:
         if span.kind == "chat":  # Its id comes from its words, which it must not give away.
             span.trace_id = sealer.digest(span.trace_id)
+        else:  # Langfuse takes any text as an id.
+            span.trace_id = conversation_key(sealer, span.trace_id)
         if not is_trial_trace(span.trace_id):
             sealer.span(span)
         span.conversation = conversation_key(sealer, span.conversation)

@@ -10,8 +10,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from campaigns.intake.traces.span import Span
-from evalhub.personal_data import EMAIL, find_personal_data, may_hold_personal_data
+from campaigns.intake.traces.span import Span, name_of
+from evalhub.personal_data import EMAIL, find_personal_data, follows_phone_label, may_hold_personal_data
 
 LABELS = {
     EMAIL: "email",
@@ -39,6 +39,8 @@ class Sealer:
 
     def span(self, span: Span) -> None:
         """The names of models and tools, and calls' ids, are the code's and stay as they are."""
+        if span.kind == "agent":  # It may go by its trace's title, which may say whom it served.
+            span.name = name_of(numbered(self.text(span.name), []))
         span.error = self.text(span.error)
         if span.tools and span.tools != self._tools[0]:  # Most calls are offered the same.
             self._tools = span.tools, self.value(span.tools)
@@ -73,7 +75,10 @@ class Sealer:
             return match[0]
         is_text = match[0].startswith('"')
         value = json.loads(match[0], strict=False) if "\\" in match[0] else match[0].strip('"')
-        sealed = self.text(value) if is_text else self._plain(value)
+        if value.isdigit() and follows_phone_label(match.string, match.start()):  # Its key says what it is.
+            sealed = self._plain(f"phone {value}").removeprefix("phone ")
+        else:
+            sealed = self.text(value) if is_text else self._plain(value)
         return match[0] if sealed == value else json.dumps(sealed, ensure_ascii=False)
 
     def _plain(self, text: str) -> str:

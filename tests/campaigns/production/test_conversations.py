@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 
 from campaigns.production.conversations import end_user_digest
@@ -126,6 +127,36 @@ def test_a_chat_is_masked_too_and_ordinary_numbers_are_left(api):
     assert texts(chat(api, "I am a@example.com", plain)) == ["I am [email 1]", plain]
     assert texts(chat(api, "b@example.com", "A@example.com"))[2:] == ["[email 2]", "[email 1]"]
     assert "a@example" not in everything_stored().lower()
+
+
+@pytest.mark.parametrize(
+    ("said", "stored"),
+    [
+        ("7,4111111111111111,10000000146", "7,[card 1],[id 1]"),
+        ("4111  1111  1111  1111, 4111\u202f1111\u202f1111\u202f1111", "[card 1], [card 1]"),
+        ("TC10000000146", "TC[id 1]"),
+        ("/users?email=ada%40example.com for ada@example.com", "/users?email=[email 1] for [email 1]"),
+        ("My phone number is 4155552671, so (415) 555-2671", "My phone number is [phone 1], so [phone 1]"),
+        ("Telefonum 5321234567", "Telefonum [phone 1]"),
+        (
+            '{"phone_number": "4155552671", "cep": 5321234567}',
+            '{"phone_number": "[phone 1]", "cep": "[phone 2]"}',
+        ),
+        ('{"hotel": 4155552671, "phone": null, "order": "4155552671"}', None),
+        ("The phone's order is 4155552671, at 0.4111111111111111", None),
+    ],
+)
+def test_personal_data_is_found_as_tools_and_people_write_it(api, said, stored):
+    assert texts(chat(api, said)) == [stored or said]
+
+
+def test_a_trace_that_is_named_after_its_user_does_not_give_them_away(api):
+    trace = {"id": "ada@example.com/1", "name": "Chat with ada@example.com", "input": "Hi", "output": "Hello"}
+    file = SimpleUploadedFile("traces.json", json.dumps(trace | {"timestamp": "2026-01-01T10:00Z"}).encode())
+    assert api.post("conversations/imports/", files={"file": file}).status_code == 201
+    api.post("signals/", {"conversation_id": trace["id"], "thumbs": "down"})
+    assert [(one["agent"], one["thumbs"]) for one in conversations(api)] == [("Chat with [email 1]", "down")]
+    assert "ada@" not in everything_stored()
 
 
 def test_the_list_is_filtered_by_its_url_as_the_api_is(api, pages, team):
