@@ -44,7 +44,7 @@ def tally_of(result: TrialResult) -> Tally:
     tally |= {"cost": result.cost, "priced": result.cost is not None, "unpriced": is_unpriced(result)}
     tally |= {"grading_cost": result.grading_cost, "grading_unpriced": result.grading_cost is None}
     tally |= {"user_cost": result.user_cost, "user_unpriced": result.user_cost is None}
-    if result.sandbox and result.sandbox.unrecorded:
+    if result.sandbox and result.sandbox.unrecorded and result.outcome == Outcome.UNSCORED:
         tally["unrecorded"] = 1
     if result.ending:
         tally[f"ended.{result.ending.cause}"] = 1

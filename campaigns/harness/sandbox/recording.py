@@ -10,6 +10,8 @@ from evalhub.outbound.calls import Caller
 from evalhub.outbound.protocols.base import Tool
 from evalhub.transcripts.messages import Message
 
+NOT_RECORDED = "This call was never recorded, so it has no answer."
+
 
 class Recording(Environment):
     title = "A recording"
@@ -55,3 +57,14 @@ def find_call(recording: State, name: str, arguments: Any, reached: int) -> int 
         if call["name"] == name and same(call["arguments"], arguments)
     ]
     return next((place for place in places if place >= reached), places[-1] if places else None)
+
+
+def until_unrecorded(messages: list[Message]) -> list[Message]:
+    """Up to the first call that had no answer, with that call. Later ones followed an error of our making."""
+    for step in steps_of(messages, {}):
+        if step.answer and step.answer.content == NOT_RECORDED:
+            asking = messages[step.place]
+            calls = asking.tool_calls[: asking.tool_calls.index(step.call) + 1]
+            answers = messages[step.place + 1 : step.place + 1 + len(calls)]
+            return [*messages[: step.place], asking.model_copy(update={"tool_calls": calls}), *answers]
+    return messages

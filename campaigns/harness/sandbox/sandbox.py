@@ -9,7 +9,7 @@ from campaigns.golden.task import Task
 from campaigns.harness.results import SandboxRecord
 from campaigns.harness.sandbox.environments import Broken, Environment
 from campaigns.harness.sandbox.faults import FAILURES, Fault
-from campaigns.harness.sandbox.recording import Recording, find_call
+from campaigns.harness.sandbox.recording import NOT_RECORDED, Recording, find_call
 from campaigns.harness.sandbox.state import State, changed, changes_between, same
 from campaigns.harness.sandbox.tools import Refused
 from evalhub.outbound.calls import Caller
@@ -20,7 +20,6 @@ from evalhub.transcripts.messages import Change, Message, ToolCall
 
 MAX_CALLS = 1000
 OUT_OF_ORDER = "The environment is out of order."
-NOT_RECORDED = "This call was never recorded, so it has no answer."
 
 _PROGRESS = ("calls", "broken", "reached", "unrecorded")
 

@@ -18,7 +18,7 @@ from evalhub.outbound.client import ProviderFault
 from evalhub.transcripts.messages import Message, ToolCall
 
 BROKE = "The environment broke."
-UNRECORDED = "The recording has no answer to this call, so the try counts neither way:"
+UNRECORDED = "The recording has no answer to this call, so the try was stopped:"
 
 
 @dataclass

@@ -36,7 +36,7 @@ class Shadow(BaseModel):
     pass_hat: Estimate | None = Field(description="The candidate's alone.")
     trials: int
     trials_done: int
-    unrecorded: int = Field(description="Tries that made a call with no recorded answer. In no figure.")
+    unrecorded: int = Field(description="Tries left unscored by a call with no recorded answer.")
     unscored: int = Field(description="The candidate's other tries without a verdict.")
     caveats: list[str]
     digest: str = Field(description="Of both sides' tasks and tallies.")
@@ -121,7 +121,7 @@ def _caveats(found: Shadow) -> list[str]:
         "The traffic is simulated, in whole or in part.": found.is_simulated,
         "It was cancelled, so only some of its tries count.": found.status == "cancelled",
         f"{found.unrecorded:,} of {counted(found.trials_done, 'try', 'tries')} made a call that was never "
-        "recorded. They count neither way, so the figures are of tries that kept to production's calls.": (
+        "recorded, and had broken no rule. They count neither way, so the figures are of the other tries.": (
             found.unrecorded
         ),
         f"{counted(found.unscored, 'try', 'tries')} got no verdict for another reason.": found.unscored,

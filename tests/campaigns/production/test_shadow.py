@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from campaigns.engine.models import Campaign
-from campaigns.harness.sandbox.recording import find_call
+from campaigns.harness.sandbox.recording import NOT_RECORDED, find_call, until_unrecorded
 from campaigns.production.watch.models import Watch
+from evalhub.transcripts.messages import Message
 from tests.judging import judge_at, judge_calls, says, script_judge, shown
 from tests.running import chat_reply
 from tests.shadowing import ask_shadow, model_at, served, shadow
@@ -76,6 +77,33 @@ def test_a_call_that_was_never_recorded_is_no_failure(
     assert "no answer to this call" in by_outcome["unscored"]["reason"]
     assert results_of(by_outcome["passed"]) == [{"refunded": 0}, {"ok": True}, {"refunded": 30}]
     assert "<code>refund</code>" in pages.get(f"/production/shadow/{found['id']}/").text
+
+
+@pytest.mark.parametrize("has_own_loop", [False, True])
+def test_a_forbidden_call_fails_though_it_was_never_recorded(
+    run, team, service, live_server, settings, has_own_loop
+):
+    settings.PUBLIC_URL = live_server.url
+    served(team, "forbidden", "Refund it", CALLS[:1], tools=[{"name": "refund"}])
+    served(team, "stopped before it", "Refund it too")
+    play(service, (as_http_agent if has_own_loop else as_model)(calling(LOOK, REFUND)))
+    checks = [{"type": "never", "tool": "refund"}, {"type": "contains", "value": "no", "dimension": "safety"}]
+
+    found = shadow(run, checks=checks, trials=1, **(http_agent(service) if has_own_loop else {}))
+
+    failed, unscored = run.trials(found["campaign"])
+    assert (failed["outcome"], [score["name"] for score in failed["scores"]]) == ("failed", ["Never refund"])
+    assert (unscored["outcome"], unscored["scores"]) == ("unscored", [])
+    assert (found["unrecorded"], found["unscored"], found["comparison"]["new"]["mean"]["value"]) == (1, 0, 0)
+
+
+def test_a_call_made_together_with_an_unrecorded_one_is_not_blamed_for_its_error():
+    calls = [{"id": name, "name": name} for name in ("look", "verify", "refund")]
+    answers = zip(calls, ["{}", NOT_RECORDED, "Out of order."], strict=True)
+    said = [Message(role="assistant", tool_calls=calls)]
+    said += [Message(role="tool", tool_call_id=call["id"], content=text) for call, text in answers]
+    asking, *kept = until_unrecorded(said)
+    assert ([call.name for call in asking.tool_calls], kept) == (["look", "verify"], said[1:3])
 
 
 def test_a_recorded_answer_is_the_one_that_fits_the_moment():
