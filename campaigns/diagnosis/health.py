@@ -7,11 +7,11 @@ from typing import Any, Literal, get_args
 from django.db import transaction
 from pydantic import BaseModel, Field
 
-from campaigns.diagnosis.models import SideRun, TaskScan
-from campaigns.engine.lifecycle import lock, set_status
-from campaigns.engine.models import Campaign, CampaignTask, Trial
-from campaigns.engine.regrade import origin_of
+from campaigns.diagnosis.models import TaskScan
+from campaigns.engine.lifecycle import begin, lock, status_of
+from campaigns.engine.models import Campaign, CampaignTask
 from campaigns.engine.start import refuse_unpriced
+from campaigns.engine.writing import add_tries, copy_tasks, write_campaign
 from campaigns.environments.versions import campaign_environment
 from campaigns.harness.agents.useless import Trick, UselessAgent
 from campaigns.reports.figures import Figures
@@ -88,10 +88,7 @@ class Health(BaseModel):
 
 def health_of(campaign: Campaign) -> Health:
     runs, scan = _probe_runs(campaign), _scan(campaign)
-    statuses = {run.status for run in runs.values()} or {"not_run"}
-    probing: Any = next(
-        (s for s in ("not_run", "paused", "running", "cancelled") if s in statuses), "finished"
-    )
+    probing: Any = status_of(runs.values(), first="paused") if runs else "not_run"
     passed = CampaignTask.objects.filter(campaign__in=runs.values(), stability=Stability.ALWAYS)
     health = Health(
         campaign=campaign.pk,
@@ -115,7 +112,6 @@ def start_probes(member: Membership, campaign: Campaign, max_cost: float | None 
         raise Refusal(why)
     if not all(run.has_ended for run in _probe_runs(campaign).values()):
         raise Conflict("The probes are under way already.")
-    rows = list(campaign.tasks.order_by("id").defer("tally"))
     for trick in get_args(Trick):
         agent = UselessAgent(trick=trick)
         settings = _settings(campaign) | {
@@ -129,35 +125,23 @@ def start_probes(member: Membership, campaign: Campaign, max_cost: float | None 
         spec = CampaignSpec.parse(settings | {"environment": campaign_environment(campaign)})
         refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge, spec.simulated_user])
         reveal_secrets(spec.secret_refs([]))
-        run = Campaign.objects.create(
-            team=member.team,
-            created_by=member.user,
+        run = write_campaign(
+            member,
+            spec,
+            Campaign.Purpose.HEALTH,
             source=Campaign.Source.PROBE,
-            is_listed=False,
-            is_in_history=False,
-            name=spec.name,
-            k=1,
-            spec=settings,
-            environment=campaign.environment,
+            serves=campaign,
+            condition=_basis(campaign),
             agent_name=agent.default_name(),
-            concurrency=spec.concurrency,
-            max_cost=spec.max_cost,
-            trials_total=len(rows),
         )
-        kept = ("key", "fingerprint", "facets", "content", "search_text")
-        copies = [CampaignTask(campaign=run, **{name: getattr(row, name) for name in kept}) for row in rows]
-        CampaignTask.objects.bulk_create(copies, batch_size=1000)
-        Trial.objects.bulk_create(
-            [Trial(campaign=run, task=row, number=1) for row in copies], batch_size=2000
-        )
-        SideRun.objects.create(campaign=campaign, run=run, purpose=trick, basis=_basis(campaign))
-        set_status(run, Campaign.Status.RUNNING, now=lock(run.pk)[1])
+        add_tries(run, dict.fromkeys(copy_tasks(run, campaign)), tries=1)
+        begin(run)
     audit.record(member, "campaign.probed", f"probed the graders of {campaign}", campaign=campaign.pk)
 
 
 def _settings(campaign: Campaign) -> dict[str, Any]:
     """Its graders, and whoever plays the user."""
-    settings = campaign.spec | {"simulated_user": origin_of(campaign).spec.get("simulated_user")}
+    settings = campaign.spec | {"simulated_user": campaign.original.spec.get("simulated_user")}
     return {key: settings[key] for key in _GRADERS if settings.get(key)}
 
 
@@ -181,8 +165,8 @@ def _basis(campaign: Campaign) -> str:
 
 
 def _probe_runs(campaign: Campaign) -> dict[str, Campaign]:
-    sides = SideRun.objects.filter(basis=_basis(campaign)).select_related("run").order_by("id")
-    return {side.purpose: side.run for side in sides} if campaign.is_listed else {}
+    runs = Campaign.objects.filter(purpose=Campaign.Purpose.HEALTH, condition=_basis(campaign)).order_by("id")
+    return {run.spec["agent"]["trick"]: run for run in runs} if campaign.is_listed else {}
 
 
 def _probe(trick: Any, run: Campaign) -> Probe:

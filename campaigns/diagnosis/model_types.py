@@ -9,11 +9,11 @@ from pydantic import Field
 
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import with_stored_settings
-from campaigns.diagnosis.models import Failure, SideRun
+from campaigns.diagnosis.models import Failure
 from campaigns.diagnosis.reading import read_more, sub_agent_at
 from campaigns.engine.lifecycle import campaign_ended, campaign_paused, lock
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import read_regrade, regrade
+from campaigns.engine.regrade import judge_some, read_regrade
 from campaigns.harness.judges.typer import QUESTION, Answer
 from campaigns.harness.results import Outcome
 from evalhub.db import update_rows
@@ -42,8 +42,7 @@ def worth_asking(campaign: Campaign) -> QuerySet[Failure]:
 
 
 def typing_run(campaign: Campaign) -> Campaign | None:
-    runs = Campaign.objects.filter(side_run__campaign=campaign, side_run__purpose=SideRun.TYPING)
-    return runs.order_by("id").last()
+    return Campaign.objects.filter(serves=campaign, purpose=Campaign.Purpose.TYPING).order_by("id").last()
 
 
 def start_typing(member: Membership, campaign: Campaign, spec: TypingSpec) -> Campaign:
@@ -72,8 +71,8 @@ def start_typing(member: Membership, campaign: Campaign, spec: TypingSpec) -> Ca
         trial_ids = list(worth_asking(campaign).values_list("recorded_id", flat=True)[: spec.failures])
         if not trial_ids:
             raise Refusal("No failure is left for a model to type.")
-        run = regrade(member, campaign, read_regrade(campaign, alone | own), only=trial_ids)
-        SideRun.objects.create(campaign=campaign, run=run, purpose=SideRun.TYPING)
+        asking = read_regrade(campaign, alone | own)
+        run = judge_some(member, campaign, asking, trial_ids, Campaign.Purpose.TYPING)
         audit.record(
             member, "campaign.typed", f"asked a model to type the failures of {campaign}", campaign=run.pk
         )
@@ -82,8 +81,7 @@ def start_typing(member: Membership, campaign: Campaign, spec: TypingSpec) -> Ca
 
 @receiver([campaign_ended, campaign_paused])
 def keep_types(campaign: Campaign, **signal: Any) -> None:
-    side = SideRun.objects.filter(run=campaign, purpose=SideRun.TYPING).first()
-    if not side:
+    if campaign.purpose != Campaign.Purpose.TYPING:
         return
     typed = campaign.trials.filter(outcome=Outcome.PASSED)
     answers = {
@@ -91,7 +89,7 @@ def keep_types(campaign: Campaign, **signal: Any) -> None:
         for transcript, result in typed.values_list("transcript_id", "result")
     }
     failures = Failure.objects.filter(
-        campaign_id=side.campaign_id, trial__transcript__in=typed.values("transcript")
+        campaign=campaign.serves, trial__transcript__in=typed.values("transcript")
     )
     changed = []
     for failure in failures.select_related("trial__transcript").iterator(200):

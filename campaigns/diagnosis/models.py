@@ -65,20 +65,6 @@ class ReviewedType(models.Model):
     objects: ClassVar[TeamManager[Self]] = TeamManager()
 
 
-class SideRun(models.Model):
-    """Ties an unlisted campaign to the one that it probes, or whose failures it types."""
-
-    TYPING = "typing"
-
-    campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="side_runs")
-    run = models.OneToOneField(Campaign, on_delete=models.CASCADE, related_name="side_run")
-    purpose = models.CharField(max_length=20)  # TYPING, or a probe's name.
-    basis = models.CharField(max_length=64, blank=True, db_index=True)  # A probe's tasks and graders.
-
-    team_path = "campaign__team"
-    objects: ClassVar[TeamManager[Self]] = TeamManager()
-
-
 class TaskScan(models.Model):
     """The duplicates and leaks among a campaign's tasks, which never change once it has ended."""
 

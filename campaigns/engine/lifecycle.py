@@ -1,6 +1,8 @@
 """Pause, resume and cancel. Whatever changes a campaign or its trials first takes the campaign's lock."""
 
 import logging
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -54,6 +56,17 @@ def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reaso
         (campaign_ended if campaign.has_ended else campaign_paused).send_robust(Campaign, campaign=campaign)
 
 
+def begin(campaign: Campaign) -> None:
+    """Hand one that has just been written to the workers."""
+    set_status(campaign, Status.RUNNING, now=lock(campaign.pk)[1])
+
+
+def status_of(campaigns: Iterable[Campaign], first: str = "running") -> str:
+    """Of several that make one whole. `first` wins where some run and some are paused."""
+    statuses = {campaign.status for campaign in campaigns}
+    return next((one for one in (first, "running", "paused", "cancelled") if one in statuses), "finished")
+
+
 def _wake_a_worker() -> None:
     try:
         app.send_task("campaigns.tasks.wake")
@@ -96,6 +109,12 @@ def cancel_campaign(member: Membership, campaign_id: int) -> Campaign:
     set_status(campaign, Status.CANCELLED, now)
     audit.record(member, "campaign.cancelled", f"cancelled the campaign {campaign}", campaign=campaign.pk)
     return campaign
+
+
+def cancel_unfinished(member: Membership, campaign_ids: Iterable[int]) -> None:
+    for campaign_id in campaign_ids:
+        with suppress(Conflict):  # It has ended.
+            cancel_campaign(member, campaign_id)
 
 
 def _lock_unfinished(campaign_id: int) -> tuple[Campaign, datetime]:

@@ -30,6 +30,20 @@ class Campaign(TeamOwned):
         PROBE = "probe"  # A useless agent of our own, to see what the graders let through.
         PRODUCTION = "production"  # Real conversations, one trial each.
 
+    class Purpose(models.TextChoices):
+        """What an unlisted campaign is for. Each has a line in templates/campaigns/reports/_purpose.html."""
+
+        STUDY = "study"  # Of a judge: a bias audit, or a draft against the labels.
+        TYPING = "typing"  # A model names the types of failures.
+        HEALTH = "health"
+        ANALYSIS = "analysis"
+        STRESS = "stress"
+        DRAFTS = "drafts"  # A model writes a variant of a golden set.
+        PROOF = "proof"
+        SHADOW = "shadow"
+        DAY = "day"
+        FLAGGED = "flagged"  # Conversations with a thumbs down or a handoff.
+
     name = models.CharField(max_length=200)
     source = models.CharField(max_length=20, choices=Source, default=Source.RUN)
     status = models.CharField(max_length=20, choices=Status, default=Status.RUNNING, db_index=True)
@@ -39,8 +53,11 @@ class Campaign(TeamOwned):
     # Of a campaign graded again: the one that first recorded its transcripts, and so owns their labels.
     origin = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="regradings")
 
-    # False where it only serves the study of a judge: it is in no list, history, release or calibration.
+    # One with a purpose is unlisted: it is in no list, history, release or calibration.
+    purpose = models.CharField(max_length=20, choices=Purpose, blank=True)
     is_listed = models.BooleanField(default=True)
+    serves = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    condition = JSONText(null=True)  # Tells it from the others that serve the same campaign.
 
     # An import has no settings, golden set or stored agent: only the agent's name, where its file gave one.
     spec = JSONText(default=dict)  # CampaignSpec.dump(), frozen at the start.
@@ -78,6 +95,11 @@ class Campaign(TeamOwned):
 
     def get_absolute_url(self) -> str:
         return reverse("analysis" if self.source == self.Source.ANALYSIS else "campaign", args=[self.pk])
+
+    @property
+    def original(self) -> "Campaign":
+        """The campaign that first recorded its transcripts, which may be this one."""
+        return self.origin or self
 
     @property
     def is_production(self) -> bool:

@@ -1,6 +1,6 @@
 """Grading stored transcripts again, as a new campaign. The agent is not called."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
@@ -8,15 +8,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from campaigns.agents.versions import named, save_settings
-from campaigns.engine.lifecycle import lock, set_status
+from campaigns.engine.lifecycle import begin
 from campaigns.engine.models import Campaign, CampaignTask, Trial
-from campaigns.engine.rows import task_row
 from campaigns.engine.start import refuse_unpriced, with_stored_graders
+from campaigns.engine.writing import BATCH, Recorded, add_recorded, add_tasks, write_campaign
 from campaigns.environments.versions import (
     campaign_environment,
     named_environment,
-    reference_to,
-    save_environment,
 )
 from campaigns.golden.models import GoldenVersion
 from campaigns.golden.task import Task
@@ -29,7 +27,6 @@ from evalhub.teams import audit
 from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
 
-BATCH = 2000
 _INHERITED = (
     "checks",
     "judges",
@@ -43,10 +40,6 @@ _INHERITED = (
 _GRADING_FIELDS = {"expected", "expected_state", "checks", "tags", "difficulty", "language", "risk", "lock"}
 
 
-def origin_of(campaign: Campaign) -> Campaign:
-    return campaign.origin or campaign
-
-
 def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
     """What is left out stays as the campaign has it."""
     if isinstance(given, dict):
@@ -55,9 +48,9 @@ def read_regrade(campaign: Campaign, given: Any) -> RegradeSpec:
     spec = RegradeSpec.parse(given)
     spec.judges = [named(judge) for judge in spec.judges]
     spec.environment = spec.environment and named_environment(spec.environment)
-    _demand_same_start(campaign_environment(origin_of(campaign)), spec)
+    _demand_same_start(campaign_environment(campaign.original), spec)
     refuse_unpriced(spec.max_cost, [*spec.judges, spec.policy_judge, spec.claim_judge])
-    if origin_of(campaign).source != Campaign.Source.IMPORT:
+    if campaign.original.source != Campaign.Source.IMPORT:
         spec.keep_imported = None
     elif spec.keep_imported is None:
         raise Refusal(
@@ -75,68 +68,72 @@ def _demand_same_start(first: object, spec: RegradeSpec) -> None:
 
 
 @transaction.atomic
-def regrade(
-    member: Membership, campaign: Campaign, spec: RegradeSpec, only: Collection[int] | None = None
+def regrade(member: Membership, campaign: Campaign, spec: RegradeSpec) -> Campaign:
+    trials = _finished_trials(campaign)
+    if spec.probe or spec.resampling or not campaign.is_listed:
+        raise Refusal("Probes and their campaigns belong to the study of a judge. Start one from its page.")
+    tasks = _tasks_of(campaign.tasks.all())
+    kept = {"k": campaign.k, "agent": campaign.agent, "is_in_history": campaign.is_in_history}
+    golden_version = _correct(tasks, spec, campaign)
+    for judge in spec.judges:
+        save_settings(member, judge)
+    again = _start(member, campaign, spec, tasks, trials, golden_version=golden_version, **kept)
+    audit.record(member, "campaign.regraded", f"graded {campaign} again, as {again}", campaign=again.pk)
+    return again
+
+
+@transaction.atomic
+def judge_some(
+    member: Membership, campaign: Campaign, spec: RegradeSpec, trial_ids: Collection[int], purpose: str
 ) -> Campaign:
-    """`only` names some of its trials. The new campaign then studies its judge, and is not listed."""
+    """An unlisted campaign in which the judge alone decides on these of the campaign's trials."""
+    chosen = campaign.trials.filter(pk__in=trial_ids).values("transcript")
+    trials = _finished_trials(campaign, transcript__in=chosen)
+    tasks = {
+        key: task.as_replay().model_copy(update={"checks": [], "expected_state": None, "derived": None})
+        for key, task in _tasks_of(campaign.tasks.filter(key__in=trials.values("task__key"))).items()
+    }
+    spec = spec.model_copy(update={"environment": None, "claim_judge": None})
+    return _start(member, campaign, spec, tasks, trials, purpose=purpose, serves=campaign)
+
+
+def _finished_trials(campaign: Campaign, **which: Any) -> QuerySet[Trial]:
     if not campaign.has_ended:
         raise Conflict(f"The campaign {campaign} has not ended. Let it finish, or cancel it, first.")
-    is_listed, origin = only is None, origin_of(campaign)
-    if is_listed and (spec.probe or spec.resampling or not campaign.is_listed):
-        raise Refusal("Probes and their campaigns belong to the study of a judge. Start one from its page.")
-    trials = origin.trials.filter(state=Trial.State.DONE).order_by("number", "id")
-    if only is not None:
-        trials = trials.filter(transcript__in=campaign.trials.filter(pk__in=only).values("transcript"))
+    trials = campaign.original.trials.filter(state=Trial.State.DONE, **which).order_by("number", "id")
     if not trials.exists():
         raise Refusal(f"The campaign {campaign} has no finished trial to grade.")
-    rows = campaign.tasks.order_by("id")
-    if only is not None:
-        rows = rows.filter(key__in=trials.values("task__key"))
-    tasks = {row.key: Task.model_validate(row.content) for row in rows}
-    golden_version = _correct(tasks, spec, campaign)
-    if not is_listed:  # The judge alone decides.
-        tasks = {
-            key: task.as_replay().model_copy(update={"checks": [], "expected_state": None, "derived": None})
-            for key, task in tasks.items()
-        }
-        spec = spec.model_copy(update={"environment": None, "claim_judge": None})
+    return trials
+
+
+def _tasks_of(rows: QuerySet[CampaignTask]) -> dict[str, Task]:
+    return {row.key: Task.model_validate(row.content) for row in rows.order_by("id")}
+
+
+def _start(
+    member: Membership,
+    campaign: Campaign,
+    spec: RegradeSpec,
+    tasks: dict[str, Task],
+    trials: QuerySet[Trial],
+    **fields: Any,
+) -> Campaign:
     graders = (
         spec.checks or spec.judges or spec.keep_imported or (spec.environment and spec.environment.policy)
     )
     if not (graders or any(task.checks or task.expected_state for task in tasks.values())):
         raise Refusal("Nothing would grade these transcripts. Add a check or a judge.")
     reveal_secrets(spec.secret_refs(tasks.values()))
-    for judge in spec.judges if is_listed else ():
-        save_settings(member, judge)
-    environment = save_environment(member, spec.environment) if spec.environment else None
-    again = Campaign.objects.create(
-        team=member.team,
-        created_by=member.user,
-        source=Campaign.Source.REGRADE,
-        origin=origin,
-        is_listed=is_listed,
-        is_in_history=is_listed and campaign.is_in_history,
-        commit=campaign.commit,
-        branch=campaign.branch,
-        name=spec.name,
-        k=campaign.k if is_listed else 1,
-        spec=spec.model_copy(update={"environment": None}).dump() | reference_to(environment),
-        environment=environment,
-        golden_version=golden_version if is_listed else None,
-        agent=campaign.agent if is_listed else None,
-        agent_name=campaign.agent_name,
-        agent_version=campaign.agent_version,
-        concurrency=spec.concurrency,
-        max_cost=spec.max_cost,
-        trials_total=trials.count(),
-    )
-    CampaignTask.objects.bulk_create([task_row(again, task) for task in tasks.values()], batch_size=1000)
-    waiting = _waiting_trials(again, trials, spec.keep_imported)
-    while batch := list(islice(waiting, BATCH)):
-        Trial.objects.bulk_create(batch)
-    set_status(again, Campaign.Status.RUNNING, now=lock(again.pk)[1])
-    if is_listed:
-        audit.record(member, "campaign.regraded", f"graded {campaign} again, as {again}", campaign=again.pk)
+    fields |= {name: getattr(campaign, name) for name in ("commit", "branch", "agent_name", "agent_version")}
+    again = write_campaign(member, spec, source=Campaign.Source.REGRADE, origin=campaign.original, **fields)
+    task_ids = dict(zip(tasks, add_tasks(again, tasks.values()), strict=True))
+    rows = trials.values_list("task__key", "number", "transcript_id", "result").iterator(BATCH)
+    while batch := [
+        Recorded(task_ids[key], number, transcript, _ungraded(result, spec.keep_imported))
+        for key, number, transcript, result in islice(rows, BATCH)
+    ]:
+        add_recorded(again, batch)
+    begin(again)
     return again
 
 
@@ -171,22 +168,9 @@ def _asked(task: Task) -> dict[str, Any]:
     return asked | {"turns": [(turn["input"], turn["files"]) for turn in asked.get("turns", ())]}
 
 
-def _waiting_trials(again: Campaign, trials: QuerySet[Trial], keep_imported: bool | None) -> Iterator[Trial]:
-    task_ids = dict(again.tasks.values_list("key", "id"))
-    rows = trials.values_list("task__key", "number", "transcript_id", "result")
-    for key, number, transcript_id, result in rows.iterator(BATCH):
-        record = _ungraded(TrialResult.model_validate(result), keep_imported)
-        yield Trial(
-            campaign_id=again.pk,
-            task_id=task_ids[key],
-            number=number,
-            transcript_id=transcript_id,
-            result=record.model_dump(mode="json", exclude_defaults=True),
-        )
-
-
-def _ungraded(result: TrialResult, keep_imported: bool | None) -> TrialResult:
+def _ungraded(stored: dict[str, Any], keep_imported: bool | None) -> TrialResult:
     """The agent's half of a result. `keep_imported` is None for a campaign that EvalHub ran."""
+    result = TrialResult.model_validate(stored)
     kept = _imported_scores(result) if keep_imported else []
     record = result.model_copy(update={"scores": kept, "grading_cost": 0, "claim": None})
     if result.outcome != Outcome.ERROR:

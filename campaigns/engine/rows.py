@@ -1,30 +1,11 @@
-"""How tasks and results become rows, for campaigns that are run and imported alike."""
+"""How results become rows, for campaigns that are run and imported alike."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from campaigns.engine.models import Campaign, CampaignTask, Transcript, Trial
-from campaigns.golden.task import Task
 from campaigns.harness.results import TrialResult
 from campaigns.reports.tally import add, scored, tally_of
 from evalhub.db import load_rows, update_rows
-
-
-def task_row(campaign: Campaign, task: Task) -> CampaignTask:
-    facets: dict[str, list[Any]] = {
-        "difficulty": [task.difficulty],
-        "tag": list(dict.fromkeys(task.tags)),
-        "language": [task.language],
-        "risk": [task.risk],
-    }
-    return CampaignTask(
-        campaign=campaign,
-        key=task.id,
-        fingerprint=task.fingerprint(),
-        facets={name: values for name, values in facets.items() if any(values)},
-        content=task.dump(),
-        search_text=task.search_text(),
-    )
 
 
 def keep_records(campaign: Campaign, records: list[tuple[Trial, TrialResult]]) -> None:
@@ -37,7 +18,7 @@ def keep_records(campaign: Campaign, records: list[tuple[Trial, TrialResult]]) -
     for (trial, _), transcript in zip(new, transcripts, strict=True):
         trial.transcript_id = transcript.pk
     for trial, result in records:
-        trial.result = result.model_dump(mode="json", exclude={"messages"}, exclude_defaults=True)
+        trial.result = result.stored()
 
 
 def count_results(campaign: Campaign, results: Iterable[tuple[Trial, TrialResult]]) -> None:

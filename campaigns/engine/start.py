@@ -2,19 +2,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Value
 
 from campaigns.agents.borrowing import with_stored_model
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import named, save_settings, with_stored_settings
-from campaigns.engine.lifecycle import lock, set_status
+from campaigns.engine.lifecycle import begin
 from campaigns.engine.locks import lock_key
-from campaigns.engine.models import Campaign, CampaignTask, Relay, Trial
-from campaigns.engine.rows import task_row
+from campaigns.engine.models import Campaign, Relay
+from campaigns.engine.writing import add_tasks, add_tries, write_campaign
 from campaigns.environments.versions import (
     named_environment,
-    reference_to,
-    save_environment,
     with_stored_environment,
 )
 from campaigns.golden.attachments import demand_files
@@ -22,7 +19,6 @@ from campaigns.golden.models import GoldenVersion
 from campaigns.golden.task import Task
 from campaigns.golden.versions import find_version, save_version
 from campaigns.spec import MAX_TRIALS, CampaignSpec, GoldenSetSpec
-from evalhub.db import copy_rows
 from evalhub.errors import Refusal
 from evalhub.outbound.model import Model
 from evalhub.teams import audit
@@ -67,7 +63,7 @@ def refuse_unpriced(max_cost: float | None, payees: Iterable[object]) -> None:
 
 
 @transaction.atomic
-def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
+def start_campaign(member: Membership, spec: CampaignSpec, purpose: str = "") -> Campaign:
     """Freeze the settings and write a row for every trial. Workers take it from there."""
     golden = spec.golden_set
     if golden.tasks is None:
@@ -79,60 +75,40 @@ def start_campaign(member: Membership, spec: CampaignSpec) -> Campaign:
     for judge in spec.judges:
         save_settings(member, judge)
     frozen = {"golden_set": GoldenSetSpec(name=golden.name), "golden_version": version.number}
-    campaign = _write(
+    campaign = write_run(
         member,
         spec.model_copy(update=frozen),
         tasks,
+        purpose=purpose,
         golden_version=version,
         agent=agent,
         is_in_history=not (spec.task_limit or spec.is_on_side_branch),
     )
-    set_status(campaign, Campaign.Status.RUNNING, now=lock(campaign.pk)[1])
+    begin(campaign)
     audit.record(member, "campaign.started", f"started the campaign {campaign}", campaign=campaign.pk)
     return campaign
 
 
-def write_unlisted(member: Membership, spec: CampaignSpec, tasks: list[Task], waits: str = "") -> Campaign:
-    """A campaign on tasks of no golden set, which serves something else. It is paused until it is started."""
-    paused = {"status": Campaign.Status.PAUSED, "pause_reason": waits}
-    return _write(member, spec, tasks, is_listed=False, is_in_history=False, **paused)
-
-
-def _write(member: Membership, spec: CampaignSpec, tasks: list[Task], **fields: Any) -> Campaign:
+def write_run(member: Membership, spec: CampaignSpec, tasks: list[Task], **fields: Any) -> Campaign:
+    """A campaign that calls the agent on these tasks, once it is begun."""
     check_tasks(tasks, spec)
     reveal_secrets(spec.secret_refs(tasks))
-    environment = save_environment(member, spec.environment) if spec.environment else None
-    campaign = Campaign.objects.create(
-        team=member.team,
-        created_by=member.user,
-        name=spec.name,
+    campaign = write_campaign(
+        member,
+        spec,
         k=spec.k or spec.trials,
-        spec=spec.model_copy(update={"environment": None}).dump() | reference_to(environment),
-        environment=environment,
         agent_name=spec.agent.name or "",
         agent_version=spec.agent.version or "",
         commit=spec.commit or "",
         branch=spec.branch or "",
-        concurrency=spec.concurrency,
-        max_cost=spec.max_cost,
         by_relay=spec.relay,
         has_locks=any(task.lock for task in tasks),
-        trials_total=len(tasks) * spec.trials,
         **fields,
     )
-    rows = CampaignTask.objects.bulk_create([task_row(campaign, task) for task in tasks], batch_size=1000)
     if spec.relay:
         Relay.objects.create(campaign=campaign)
-    # Every task once before any twice, so that an early report is fair.
-    trials = [
-        Trial(campaign_id=campaign.pk, task_id=row.pk, number=1, lock=lock_key(member.team_id, task))
-        for row, task in zip(rows, tasks, strict=True)
-    ]
-    Trial.objects.bulk_create(trials, batch_size=2000)
-    last_id = max((trial.pk for trial in trials), default=0)
-    first_round = campaign.trials.filter(state=Trial.State.WAITING, id__lte=last_id).order_by("id")
-    for number in range(2, spec.trials + 1):
-        copy_rows(first_round, number=Value(number))
+    locks = (lock_key(member.team_id, task) for task in tasks)
+    add_tries(campaign, dict(zip(add_tasks(campaign, tasks), locks, strict=True)), spec.trials)
     return campaign
 
 

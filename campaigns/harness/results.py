@@ -101,6 +101,10 @@ class TrialResult(BaseModel):
     sandbox: SandboxRecord | None = None
     probe_answers: dict[str, dict[str, Any]] | None = None  # What the team's API said after the trial.
 
+    def stored(self) -> dict[str, Any]:
+        """As its trial keeps it. The messages are a transcript of their own."""
+        return self.model_dump(mode="json", exclude={"messages"}, exclude_defaults=True)
+
 
 def outcome_of(scores: list[Score]) -> Outcome:
     verdicts = {score.passed for score in scores}

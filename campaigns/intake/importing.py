@@ -9,8 +9,9 @@ from django.db.models import F
 from django.utils import timezone
 
 from campaigns.engine.lifecycle import set_status
-from campaigns.engine.models import Campaign, CampaignTask, Trial
-from campaigns.engine.rows import count_results, keep_records, task_row
+from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.rows import count_results, keep_records
+from campaigns.engine.writing import add_tasks, write_campaign
 from campaigns.harness.claims import claim_by_wording
 from campaigns.harness.results import Outcome
 from campaigns.intake.formats import read_results
@@ -32,14 +33,13 @@ class _Arrival:
     """One campaign while its trials come in."""
 
     def __init__(self, member: Membership, name: str, first: ImportedTrial) -> None:
-        self.campaign = Campaign.objects.create(
-            team=member.team,
-            created_by=member.user,
+        self.campaign = write_campaign(
+            member,
+            spec=None,
             source=Campaign.Source.IMPORT,
             name=shorten(name, 200),
             agent_name=shorten(first.agent, 200),
             agent_version=shorten(first.agent_version, 200),
-            k=0,
         )
         self.k = first.k
         self.task_ids: dict[str, int] = {}
@@ -65,8 +65,7 @@ class _Arrival:
     def flush(self) -> None:
         campaign = self.campaign
         new = {t.task.id: t.task for _, t in self.batch if t.task.id not in self.task_ids}
-        rows = CampaignTask.objects.bulk_create(task_row(campaign, task) for task in new.values())
-        self.task_ids |= {row.key: row.pk for row in rows}
+        self.task_ids |= zip(new, add_tasks(campaign, new.values()), strict=True)
         results = [
             (Trial(campaign=campaign, task_id=self.task_ids[trial.task.id], number=number), trial.result)
             for number, trial in self.batch

@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404
 from pydantic import BaseModel, Field
 
 from campaigns.agents.models import JudgeVersion
+from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import Judge
@@ -20,7 +21,6 @@ from campaigns.judges.studies import (
     paired,
     readings,
     start_gradings,
-    status_of,
 )
 from campaigns.judges.transcripts import draw_trials
 from evalhub.teams import audit

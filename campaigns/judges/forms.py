@@ -7,7 +7,7 @@ from pydantic import Field
 from campaigns.agents.forms import EndpointForm
 from campaigns.agents.models import JudgeVersion
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import origin_of, read_regrade
+from campaigns.engine.regrade import read_regrade
 from campaigns.golden.models import GoldenVersion
 from campaigns.golden.versions import newest_versions
 from campaigns.harness.checks import CHECKS
@@ -110,7 +110,7 @@ class RegradeChoices(Form):
         if own := campaign.golden_version:
             versions = GoldenVersion.objects.filter(golden_set=own.golden_set).select_related("golden_set")
         self.fields["answers"].queryset = versions.order_by("-id")  # type: ignore[attr-defined]
-        if origin_of(campaign).source != Campaign.Source.IMPORT:
+        if campaign.original.source != Campaign.Source.IMPORT:
             del self.fields["keep_imported"]
 
 

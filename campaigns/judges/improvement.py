@@ -10,12 +10,13 @@ from pydantic import BaseModel
 
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import save_new_settings
+from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import MAX_EXAMPLES, Judge
 from campaigns.harness.judges.prompt import Example, transcript_text
 from campaigns.judges.models import Study
-from campaigns.judges.studies import Grading, Paired, Reading, paired, readings, start_gradings, status_of
+from campaigns.judges.studies import Grading, Paired, Reading, paired, readings, start_gradings
 from campaigns.judges.transcripts import in_turn
 from evalhub.errors import Refusal
 from evalhub.teams import audit

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from campaigns.engine.forecast import judging_cost
 from campaigns.engine.lifecycle import cancel_campaign, lock, resume_campaign
 from campaigns.engine.models import Campaign, Trial
-from campaigns.engine.regrade import read_regrade, regrade
+from campaigns.engine.regrade import judge_some, read_regrade
 from campaigns.engine.start import refuse_unpriced
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
@@ -86,7 +86,7 @@ def start_gradings(
         }
         spec = read_regrade(campaign, given)
         spec.max_cost = max_cost and max_cost * share / sum(shares)
-        study.campaigns.add(regrade(member, campaign, spec, only=trial_ids))
+        study.campaigns.add(judge_some(member, campaign, spec, trial_ids, Campaign.Purpose.STUDY))
 
 
 def cap_of(campaigns: Iterable[Campaign]) -> float | None:
@@ -149,8 +149,3 @@ def paired(pairs: list[tuple[str, bool, bool]], tails: tuple[float, float] = TAI
         change=change,
         verdict=verdict(change),
     )
-
-
-def status_of(campaigns: Iterable[Campaign]) -> str:
-    statuses = {campaign.status for campaign in campaigns}
-    return next((status for status in ("running", "paused", "cancelled") if status in statuses), "finished")

@@ -54,7 +54,9 @@ class Migration(migrations.Migration):
                 ('status', models.CharField(choices=[('running', 'Running'), ('paused', 'Paused'), ('finished', 'Finished'), ('cancelled', 'Cancelled')], db_index=True, default='running', max_length=20)),
                 ('pause_reason', models.TextField(blank=True)),
                 ('k', models.PositiveIntegerField()),
+                ('purpose', models.CharField(blank=True, choices=[('study', 'Study'), ('typing', 'Typing'), ('health', 'Health'), ('analysis', 'Analysis'), ('stress', 'Stress'), ('drafts', 'Drafts'), ('proof', 'Proof'), ('shadow', 'Shadow'), ('day', 'Day'), ('flagged', 'Flagged')], max_length=20)),
                 ('is_listed', models.BooleanField(default=True)),
+                ('condition', evalhub.db.JSONText(null=True)),
                 ('spec', evalhub.db.JSONText(default=dict)),
                 ('agent_name', models.CharField(blank=True, max_length=200)),
                 ('agent_version', models.CharField(blank=True, max_length=200)),
@@ -79,6 +81,7 @@ class Migration(migrations.Migration):
                 ('agent', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='campaigns', to='campaigns.agentversion')),
                 ('created_by', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('origin', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='regradings', to='campaigns.campaign')),
+                ('serves', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='campaigns.campaign')),
                 ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
             ],
             options={
@@ -356,16 +359,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name='SideRun',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('purpose', models.CharField(max_length=20)),
-                ('basis', models.CharField(blank=True, db_index=True, max_length=64)),
-                ('campaign', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='side_runs', to='campaigns.campaign')),
-                ('run', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='side_run', to='campaigns.campaign')),
-            ],
-        ),
-        migrations.CreateModel(
             name='StoredFile',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -376,22 +369,6 @@ class Migration(migrations.Migration):
                 ('data', models.BinaryField()),
                 ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
             ],
-        ),
-        migrations.CreateModel(
-            name='StressRun',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('created_at', models.DateTimeField(auto_now_add=True)),
-                ('condition', models.CharField(max_length=60)),
-                ('group', models.CharField(max_length=20)),
-                ('title', models.CharField(max_length=300)),
-                ('base', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='stress_runs', to='campaigns.campaign')),
-                ('campaign', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='stresses', to='campaigns.campaign')),
-                ('team', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='teams.team')),
-            ],
-            options={
-                'abstract': False,
-            },
         ),
         migrations.CreateModel(
             name='Study',

@@ -121,7 +121,7 @@ def _compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
 
 
 def _user_of(campaign: Campaign) -> list[Any]:
-    user = (campaign.origin or campaign).spec.get("simulated_user", {})
+    user = campaign.original.spec.get("simulated_user", {})
     return [user.get(key) for key in ("model", "manner", "max_turns")]
 
 

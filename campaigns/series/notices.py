@@ -17,7 +17,7 @@ from evalhub.teams.notices import notify
 
 @receiver(campaign_paused)
 def tell_of_pause(campaign: Campaign, **details: Any) -> None:
-    if campaign.is_production and not hasattr(campaign, "shadow_as_base"):  # Its watch tells.
+    if campaign.purpose == Campaign.Purpose.DAY:  # Its watch tells.
         return
     text = f"{campaign.pause_reason} {campaign.trials_done:,} of {campaign.trials_total:,} trials are done."
     notify(campaign.team, Topic.CAMPAIGN_PAUSED, f"{campaign} is paused", text, campaign.get_absolute_url())
@@ -26,7 +26,7 @@ def tell_of_pause(campaign: Campaign, **details: Any) -> None:
 @receiver(campaign_ended)
 def tell_of_end(campaign: Campaign, **details: Any) -> None:
     """Whoever imports, tries out or runs a branch has the result in front of them."""
-    if campaign.source == Campaign.Source.IMPORT or not (campaign.is_listed and campaign.is_in_history):
+    if campaign.source == Campaign.Source.IMPORT or not campaign.is_in_history:
         return
     figures = Figures(read_columns(campaign.tasks.order_by("id"), "tally")[0])
     subject = f"{campaign} {'has finished' if campaign.status == 'finished' else 'was cancelled'}"

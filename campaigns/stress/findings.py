@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from campaigns.engine.models import Campaign
 from campaigns.reports.comparison import compare_evidence, evidence_of
 from campaigns.reports.tally import summed
-from campaigns.stress.models import StressRun
 from evalhub.stats.comparison import Verdict
 from evalhub.stats.intervals import Estimate
 from evalhub.text import counted
@@ -43,19 +43,23 @@ class Finding(BaseModel):
     note: str = ""
 
 
+def stress_runs() -> QuerySet[Campaign]:
+    """The `condition` of each has the first three fields of its finding."""
+    return Campaign.objects.filter(purpose=Campaign.Purpose.STRESS).order_by("id")
+
+
 def findings_of(campaigns: Iterable[Campaign]) -> list[Finding]:
     """The largest drop first."""
-    runs = StressRun.objects.filter(base__in=campaigns).select_related("base", "campaign")
-    found = [_finding(run) for run in runs.defer("base__spec", "campaign__spec").order_by("id")]
+    runs = stress_runs().filter(serves__in=campaigns).select_related("serves").defer("spec", "serves__spec")
+    found = [_finding(run) for run in runs]
     return sorted(found, key=lambda one: one.change["value"] if one.change else 2)
 
 
-def _finding(run: StressRun) -> Finding:
-    campaign, is_waiting = run.campaign, run.campaign.pause_reason == WAITS
+def _finding(campaign: Campaign) -> Finding:
+    assert campaign.serves
+    is_waiting = campaign.pause_reason == WAITS
     found = Finding(
-        condition=run.condition,
-        group=run.group,
-        title=run.title,
+        **campaign.condition,
         campaign=campaign.pk,
         status="waiting" if is_waiting else campaign.status,
         pause_reason="" if is_waiting else campaign.pause_reason,
@@ -66,13 +70,13 @@ def _finding(run: StressRun) -> Finding:
     if campaign.status != Campaign.Status.FINISHED:
         return found
     stressed = evidence_of(campaign)
-    rows = run.base.tasks.filter(key__in=stressed).values_list("key", "fingerprint", "tally")
+    rows = campaign.serves.tasks.filter(key__in=stressed).values_list("key", "fingerprint", "tally")
     paired = compare_evidence({key: (mark, tally) for key, mark, tally in rows}, stressed, campaign.k)
     total = summed(tally for _, tally in stressed.values())
     found.unscored, found.silent_failures = total["unscored"], total["silent"]
     if not paired.pass_hat:
         found.note = f"No task has {counted(campaign.k, 'scored try', 'scored tries')} on both sides."
-    elif run.group == "faults" and not total[run.condition.replace("fault:", "fault.met.")]:
+    elif found.group == "faults" and not total[found.condition.replace("fault:", "fault.met.")]:
         found.note = "No try met this fault, so it tested nothing."
     else:
         found.tasks, found.change, found.verdict = (

@@ -19,13 +19,3 @@ class Variant(TeamOwned):
 
     def get_absolute_url(self) -> str:
         return reverse("variant", args=[self.pk])
-
-
-class StressRun(TeamOwned):
-    """One campaign's tasks, run again under one condition."""
-
-    base = models.ForeignKey(Campaign, on_delete=models.PROTECT, related_name="stress_runs")
-    campaign = models.OneToOneField(Campaign, on_delete=models.PROTECT, related_name="stresses")
-    condition = models.CharField(max_length=60)
-    group = models.CharField(max_length=20)
-    title = models.CharField(max_length=300)

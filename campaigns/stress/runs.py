@@ -1,18 +1,23 @@
 """A stress test is one campaign for each condition. They take turns, so the agent's load stays as it was."""
 
-from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.dispatch import receiver
 from pydantic import Field
 
-from campaigns.engine.lifecycle import Status, campaign_ended, cancel_campaign, lock, set_status
+from campaigns.engine.lifecycle import (
+    Status,
+    campaign_ended,
+    cancel_unfinished,
+    lock,
+    set_status,
+)
 from campaigns.engine.models import Campaign
-from campaigns.engine.start import read_spec, write_unlisted
+from campaigns.engine.start import read_spec, write_run
 from campaigns.stress.conditions import conditions_of
-from campaigns.stress.findings import WAITS
-from campaigns.stress.models import StressRun
+from campaigns.stress.findings import WAITS, stress_runs
 from evalhub.errors import Conflict, Refusal
 from evalhub.schema import PERCENT, Schema, unknown
 from evalhub.teams import audit
@@ -44,7 +49,7 @@ def start_stress(member: Membership, campaign: Campaign, spec: StressSpec) -> No
         raise Conflict(cause)
     lock(campaign.pk)
     offered = {condition.key: condition for condition in conditions_of(campaign, spec.fault_rate)}
-    unfinished = set(_unfinished(campaign.pk).values_list("condition", flat=True))
+    unfinished = {run.condition["condition"] for run in _unfinished(campaign.pk)}
     for key in dict.fromkeys(spec.conditions or offered):
         if key not in offered:
             raise Refusal(f"conditions: for this campaign, {unknown('condition', key, offered)}")
@@ -57,9 +62,14 @@ def start_stress(member: Membership, campaign: Campaign, spec: StressSpec) -> No
         )
         name = f"{shorten(campaign.name, 100)}: {shorten(title, 90)}"
         changes: dict[str, Any] = condition.settings | {"name": name, "gate": [], "task_limit": None}
-        run = write_unlisted(member, read_spec(campaign.spec | changes), condition.tasks, waits=WAITS)
-        StressRun.objects.create(
-            team=member.team, base=campaign, campaign=run, condition=key, group=condition.group, title=title
+        write_run(
+            member,
+            read_spec(campaign.spec | changes),
+            condition.tasks,
+            purpose=Campaign.Purpose.STRESS,
+            serves=campaign,
+            condition={"condition": key, "group": condition.group, "title": title},
+            pause_reason=WAITS,
         )
     _start_next(campaign.pk)
     audit.record(member, "campaign.stressed", f"started a stress test of {campaign}", campaign=campaign.pk)
@@ -67,20 +77,18 @@ def start_stress(member: Membership, campaign: Campaign, spec: StressSpec) -> No
 
 def stop_stress(member: Membership, campaign: Campaign) -> None:
     """From the last, so that cancelling one starts no other."""
-    for campaign_id in _unfinished(campaign.pk).order_by("-id").values_list("campaign_id", flat=True):
-        with suppress(Conflict):  # It has just finished.
-            cancel_campaign(member, campaign_id)
+    cancel_unfinished(member, _unfinished(campaign.pk).order_by("-id").values_list("id", flat=True))
 
 
-def _unfinished(base_id: int) -> Any:
-    return StressRun.objects.filter(base=base_id, campaign__ended_at=None).order_by("id")
+def _unfinished(base_id: int) -> QuerySet[Campaign]:
+    return stress_runs().filter(serves=base_id, ended_at=None).defer("spec")
 
 
 def _start_next(base_id: int) -> None:
     """The caller holds the base's lock."""
     runs = _unfinished(base_id)
-    if not runs.exclude(campaign__pause_reason=WAITS).exists() and (first := runs.first()):
-        campaign, now = lock(first.campaign_id)
+    if not runs.exclude(pause_reason=WAITS).exists() and (first := runs.first()):
+        campaign, now = lock(first.pk)
         if campaign.pause_reason == WAITS:
             set_status(campaign, Status.RUNNING, now)
 
@@ -88,6 +96,6 @@ def _start_next(base_id: int) -> None:
 @receiver(campaign_ended)
 def _take_turns(campaign: Campaign, **_: Any) -> None:
     # One that is cancelled while it waits frees no turn, and must not wait for the base's lock.
-    if campaign.seconds_running and (run := StressRun.objects.filter(campaign=campaign).first()):
-        lock(run.base_id)
-        _start_next(run.base_id)
+    if campaign.purpose == Campaign.Purpose.STRESS and campaign.seconds_running and campaign.serves_id:
+        lock(campaign.serves_id)
+        _start_next(campaign.serves_id)

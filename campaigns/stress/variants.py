@@ -9,9 +9,9 @@ from django.db import transaction
 from pydantic import Field, StringConstraints, model_validator
 
 from campaigns.agents.borrowing import read_model
-from campaigns.engine.lifecycle import lock, set_status
+from campaigns.engine.lifecycle import begin
 from campaigns.engine.models import Campaign, Trial
-from campaigns.engine.start import read_spec, write_unlisted
+from campaigns.engine.start import read_spec, write_run
 from campaigns.golden.models import GoldenSet, GoldenVersion
 from campaigns.golden.task import Task
 from campaigns.golden.versions import start_set
@@ -152,8 +152,8 @@ def _start_writer(member: Membership, variant: Variant, tasks: list[Task], given
         for place, found in texts.items()
         for number, text in enumerate(found)
     ]
-    campaign = write_unlisted(member, read_spec(settings), pieces)
-    set_status(campaign, Campaign.Status.RUNNING, now=lock(campaign.pk)[1])
+    campaign = write_run(member, read_spec(settings), pieces, purpose=Campaign.Purpose.DRAFTS)
+    begin(campaign)
     return campaign
 
 

@@ -11,11 +11,10 @@ from pydantic import BaseModel, Field
 
 from campaigns.agents.borrowing import model_settings, read_model
 from campaigns.engine.forecast import CHARACTERS_PER_TOKEN
-from campaigns.engine.lifecycle import lock, set_status
+from campaigns.engine.lifecycle import begin
 from campaigns.engine.models import Campaign, CampaignTask, Trial
-from campaigns.engine.regrade import origin_of
-from campaigns.engine.rows import task_row
 from campaigns.engine.start import refuse_unpriced
+from campaigns.engine.writing import Recorded, add_recorded, add_tasks, write_campaign
 from campaigns.environments.versions import campaign_environment
 from campaigns.golden.task import Task
 from campaigns.harness.grade import own_messages
@@ -97,16 +96,16 @@ class Survey:
 
 def analyses_of(campaign: Campaign) -> QuerySet[Campaign]:
     """They belong to the transcripts, so a campaign that is graded again has them too."""
-    return origin_of(campaign).regradings.filter(source=Campaign.Source.ANALYSIS).order_by("-id")
+    return campaign.original.regradings.filter(source=Campaign.Source.ANALYSIS).order_by("-id")
 
 
 def own_model(campaign: Campaign) -> Model | None:
-    agent = origin_of(campaign).spec.get("agent", {})
+    agent = campaign.original.spec.get("agent", {})
     return Model.parse(model_settings(agent)) if agent.get("kind") in PROTOCOLS else None
 
 
 def known_tools(campaign: Campaign) -> list[Tool]:
-    origin = origin_of(campaign)
+    origin = campaign.original
     fixed = Setting.parse({"tools": origin.spec.get("agent", {}).get("tools", [])}).tools
     environment = campaign_environment(origin)
     return [*fixed, *(tool.offered() for tool in getattr(environment, "tools", ()))]
@@ -132,7 +131,7 @@ def survey(campaign: Campaign, spec: AnalysisSpec) -> Survey:
         for call in (call for message in messages for call in message.tool_calls if call.name not in tools):
             arguments = call.parsed_arguments()
             found.unknown_tools[call.name] |= arguments if isinstance(arguments, dict) else {}
-    if own_model(campaign) and not isinstance(campaign_environment(origin_of(campaign)), Service):
+    if own_model(campaign) and not isinstance(campaign_environment(campaign.original), Service):
         found.unknown_tools.clear()  # EvalHub offered only the known ones, so the model made these up.
     if not found.steps:
         raise Refusal("There is no recorded step of the agent's to ask about again.")
@@ -162,7 +161,7 @@ def forecast_analysis(campaign: Campaign, spec: AnalysisSpec) -> AnalysisForecas
 
 @transaction.atomic
 def start_analysis(member: Membership, campaign: Campaign, spec: AnalysisSpec) -> Campaign:
-    origin, found = origin_of(campaign), survey(campaign, spec)
+    origin, found = campaign.original, survey(campaign, spec)
     resampling = _resampling(campaign, spec, found)
     if found.missing and not spec.guess_missing:
         raise Refusal(
@@ -173,31 +172,24 @@ def start_analysis(member: Membership, campaign: Campaign, spec: AnalysisSpec) -
     refuse_unpriced(spec.max_cost, [resampling.model])
     reveal_secrets(resampling.model.secret_refs())
     name = f"Consistency of {origin.name}"[:200]
-    analysis = Campaign.objects.create(
-        team=member.team,
-        created_by=member.user,
+    analysis = write_campaign(
+        member,
+        RegradeSpec(name=name, concurrency=spec.concurrency, max_cost=spec.max_cost, resampling=resampling),
+        Campaign.Purpose.ANALYSIS,
         source=Campaign.Source.ANALYSIS,
         origin=origin,
-        is_listed=False,
-        is_in_history=False,
-        name=name,
-        k=1,
-        spec=RegradeSpec(name=name, concurrency=spec.concurrency, resampling=resampling).dump(),
-        concurrency=spec.concurrency,
-        max_cost=spec.max_cost,
-        trials_total=len(found.steps),
+        serves=campaign,
     )
     tasks = origin.tasks.in_bulk({task for task, _, _ in found.steps})
-    rows = {id: task_row(analysis, _ungraded(task)) for id, task in tasks.items()}
-    CampaignTask.objects.bulk_create(rows.values(), batch_size=1000)
-    Trial.objects.bulk_create(_waiting_steps(analysis, found, rows), batch_size=2000)
-    set_status(analysis, Campaign.Status.RUNNING, now=lock(analysis.pk)[1])
+    task_ids = dict(zip(tasks, add_tasks(analysis, map(_ungraded, tasks.values())), strict=True))
+    add_recorded(analysis, _waiting_steps(found, task_ids))
+    begin(analysis)
     audit.record(member, "analysis.started", f"started an analysis of {campaign}", campaign=analysis.pk)
     return analysis
 
 
 def _chosen(campaign: Campaign, spec: AnalysisSpec) -> QuerySet[Trial]:
-    origin = origin_of(campaign)
+    origin = campaign.original
     trials = origin.trials.filter(state=Trial.State.DONE, transcript__isnull=False).order_by("number", "id")
     if spec.trial or spec.transcripts:
         ids = [spec.trial] if spec.trial else draw_trials(campaign, spec.transcripts or 0)
@@ -258,16 +250,9 @@ def _ungraded(row: CampaignTask) -> Task:
     return Task.model_validate(row.content).model_copy(update={"checks": []})
 
 
-def _waiting_steps(analysis: Campaign, found: Survey, rows: dict[int, CampaignTask]) -> Iterator[Trial]:
+def _waiting_steps(found: Survey, task_ids: dict[int, int]) -> Iterator[Recorded]:
     numbers: Counter[int] = Counter()
     for task, transcript, step in found.steps:
         numbers[task] += 1
-        yield Trial(
-            campaign_id=analysis.pk,
-            task_id=rows[task].pk,
-            number=numbers[task],
-            transcript_id=transcript,
-            result=TrialResult(outcome=Outcome.UNSCORED, step=step).model_dump(
-                mode="json", exclude_defaults=True
-            ),
-        )
+        record = TrialResult(outcome=Outcome.UNSCORED, step=step)
+        yield Recorded(task_ids[task], numbers[task], transcript, record)

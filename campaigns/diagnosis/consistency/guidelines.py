@@ -16,7 +16,6 @@ from campaigns.diagnosis.consistency.models import GuidelineSet
 from campaigns.diagnosis.consistency.wording import TaskValues, is_near_duplicate
 from campaigns.diagnosis.consistency.writer import ask_for_guidelines
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import origin_of
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
 from campaigns.harness.agents.http import HttpAgent
@@ -127,7 +126,7 @@ def accept_guidelines(member: Membership, draft: GuidelineSet, spec: AcceptSpec)
 
 def guidable_agent(campaign: Campaign) -> ModelAgent | HttpAgent | None:
     """The campaign's agent, if EvalHub can hand it guidelines."""
-    settings = origin_of(campaign).spec.get("agent")
+    settings = campaign.original.spec.get("agent")
     agent = parse_agent(settings) if settings else None
     return agent if isinstance(agent, ModelAgent | HttpAgent) else None
 
@@ -158,7 +157,7 @@ def _objection(text: str, values: TaskValues) -> str:
 
 
 def _instructions(campaign: Campaign) -> str:
-    agent = origin_of(campaign).spec.get("agent", {})
+    agent = campaign.original.spec.get("agent", {})
     return str(agent.get("system") or agent.get("guidelines") or "")
 
 

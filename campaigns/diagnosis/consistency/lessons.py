@@ -11,7 +11,6 @@ from campaigns.diagnosis.consistency.analyzer import analyses_of
 from campaigns.diagnosis.consistency.scorecard import Step, unstable_steps
 from campaigns.diagnosis.reading import forks_of
 from campaigns.engine.models import Campaign, Trial
-from campaigns.engine.regrade import origin_of
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome
 from evalhub.text import digest, shorten
@@ -48,7 +47,7 @@ def _hidden_tasks(campaign: Campaign) -> set[str]:
     """The held-out tasks, and their copies under other ids."""
     fingerprints = dict(campaign.tasks.values_list("key", "fingerprint"))
     held = set(filter(is_held_out, fingerprints))
-    if origin_of(campaign).source == Campaign.Source.IMPORT:  # Its tasks may differ in nothing but the id.
+    if campaign.original.source == Campaign.Source.IMPORT:  # Its tasks may differ in nothing but the id.
         return held
     theirs = {fingerprints[key] for key in held}
     return {key for key, fingerprint in fingerprints.items() if fingerprint in theirs}

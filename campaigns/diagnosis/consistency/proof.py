@@ -12,10 +12,9 @@ from campaigns.diagnosis.consistency.lessons import is_held_out
 from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
 from campaigns.engine.api import CampaignState
 from campaigns.engine.forecast import Forecast, forecast
+from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign, CampaignTask
-from campaigns.engine.regrade import origin_of
 from campaigns.engine.start import read_spec, start_campaign
-from campaigns.judges.studies import status_of
 from campaigns.reports.comparison import Comparison, Evidence, compare_evidence, evidence_of
 from campaigns.reports.figures import Figures
 from campaigns.reports.tally import scored
@@ -71,7 +70,7 @@ class ProofState(BaseModel):
 
 def base_spec(guidelines: GuidelineSet, spec: ProofSpec) -> CampaignSpec:
     """The campaign's own settings, with half of its limits: the two runs go side by side."""
-    campaign, origin = guidelines.campaign, origin_of(guidelines.campaign)
+    campaign, origin = guidelines.campaign, guidelines.campaign.original
     if not guidelines.accepted_by_id:
         raise Conflict("Accept the guidelines first.")
     if not guidelines.agent:
@@ -103,13 +102,13 @@ def base_spec(guidelines: GuidelineSet, spec: ProofSpec) -> CampaignSpec:
 
 def forecast_proof(guidelines: GuidelineSet) -> Forecast:
     """Of one of its two runs."""
-    return forecast(base_spec(guidelines, ProofSpec()), origin_of(guidelines.campaign).tasks.count())
+    return forecast(base_spec(guidelines, ProofSpec()), guidelines.campaign.original.tasks.count())
 
 
 @transaction.atomic
 def start_proof(member: Membership, guidelines: GuidelineSet, spec: ProofSpec) -> Proof:
     GuidelineSet.objects.select_for_update(no_key=True).get(pk=guidelines.pk)  # A double click is one proof.
-    base, origin = base_spec(guidelines, spec), origin_of(guidelines.campaign)
+    base, origin = base_spec(guidelines, spec), guidelines.campaign.original
     assert guidelines.agent
     if guidelines.proofs.filter(Q(base__ended_at=None) | Q(guided__ended_at=None)).exists():
         raise Conflict("A proof of these guidelines is under way. Let it finish, or cancel it, first.")
@@ -118,12 +117,11 @@ def start_proof(member: Membership, guidelines: GuidelineSet, spec: ProofSpec) -
     runs = []
     for side, agent in [("base", base.agent), ("guided", parse_agent(guidelines.agent.settings))]:
         changes = {"name": f"Proof of {str(guidelines).lower()}: {side}", "agent": agent}
-        run = start_campaign(member, base.model_copy(update=changes))
-        run.is_listed = run.is_in_history = False
+        run = start_campaign(member, base.model_copy(update=changes), Campaign.Purpose.PROOF)
         if origin.concurrency == 1:  # The agent takes one trial at a time, so the two runs take turns.
             run.has_locks = True
             run.trials.update(lock=digest(["proof", guidelines.pk])[:32])
-        run.save(update_fields=["is_listed", "is_in_history", "has_locks"])
+            run.save(update_fields=["has_locks"])
         runs.append(run)
     proof = Proof.objects.create(
         team=member.team, created_by=member.user, guidelines=guidelines, base=runs[0], guided=runs[1]

@@ -1,5 +1,4 @@
 from collections import defaultdict
-from contextlib import suppress
 from typing import Any
 
 from django.core.paginator import Paginator
@@ -37,10 +36,10 @@ from campaigns.diagnosis.consistency.proof import (
 )
 from campaigns.diagnosis.consistency.scorecard import Step, examined, state_of, step_of, unstable_steps
 from campaigns.engine.forecast import seconds_left
-from campaigns.engine.lifecycle import cancel_campaign
+from campaigns.engine.lifecycle import cancel_unfinished
 from campaigns.engine.models import Campaign
 from campaigns.harness.results import Outcome
-from evalhub.errors import Conflict, Refusal
+from evalhub.errors import Refusal
 from evalhub.forms import SchemaForm
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
@@ -227,7 +226,5 @@ def _rows(half: Half) -> list[dict[str, Any]]:
 @transaction.atomic
 def cancel_proof(request: TeamRequest, proof_id: int) -> HttpResponse:
     proof = get_object_or_404(Proof, pk=proof_id)
-    for run in (proof.base_id, proof.guided_id):
-        with suppress(Conflict):  # It has ended.
-            cancel_campaign(request.member, run)
+    cancel_unfinished(request.member, [proof.base_id, proof.guided_id])
     return redirect(proof)

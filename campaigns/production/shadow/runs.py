@@ -13,19 +13,23 @@ from pydantic import Field, model_validator
 
 from campaigns.agents.versions import save_settings
 from campaigns.diagnosis.consistency.analyzer import guessed_schema
-from campaigns.engine.lifecycle import Status, cancel_campaign, lock, set_status
-from campaigns.engine.models import Campaign, CampaignTask, Trial
-from campaigns.engine.rows import task_row
-from campaigns.engine.start import read_spec, write_unlisted
+from campaigns.engine.lifecycle import (
+    begin,
+    cancel_unfinished,
+)
+from campaigns.engine.models import Campaign
+from campaigns.engine.start import read_spec, write_run
+from campaigns.engine.writing import write_campaign
 from campaigns.golden.task import MAX_TURNS
 from campaigns.harness.sandbox.recording import Recording, recording_of
 from campaigns.production.conversations import lock_conversations
 from campaigns.production.models import Conversation
 from campaigns.production.shadow.models import ShadowRun
+from campaigns.production.watch.judging import add_conversations
 from campaigns.production.watch.models import Watch
 from campaigns.production.watch.spec import WatchSpec
 from campaigns.spec import MAX_CONCURRENCY, MAX_TRIALS_PER_TASK, CampaignSpec
-from evalhub.errors import Conflict, Refusal
+from evalhub.errors import Refusal
 from evalhub.outbound.protocols.base import Tool
 from evalhub.schema import ADVANCED, Name, Schema
 from evalhub.teams import audit
@@ -120,8 +124,7 @@ def start_shadow(member: Membership, asked: ShadowSpec) -> ShadowRun:
     for judge in spec.judges:
         save_settings(member, judge)
     agent = save_settings(member, spec.agent)
-    candidate = write_unlisted(member, spec, tasks)
-    Campaign.objects.filter(pk=candidate.pk).update(agent=agent)
+    candidate = write_run(member, spec, tasks, purpose=Campaign.Purpose.SHADOW, agent=agent)
     graders.concurrency = asked.concurrency
     graders.max_cost = asked.max_cost and spec.max_cost and asked.max_cost - spec.max_cost
     run = ShadowRun.objects.create(
@@ -133,18 +136,15 @@ def start_shadow(member: Membership, asked: ShadowSpec) -> ShadowRun:
         drawn_from=len(ids),
         is_simulated=any(conversation.is_simulated for conversation in conversations),
     )
-    for campaign_id in (run.candidate_id, run.base_id):
-        campaign, now = lock(campaign_id)
-        set_status(campaign, Status.RUNNING, now)
+    begin(run.candidate)
+    begin(run.base)
     summary = f"started a shadow run of {agent} on {counted(len(tasks), 'conversation')}"
     audit.record(member, "shadow.started", summary, shadow=run.pk, real_effects=spec.agent.has_own_loop)
     return ShadowRun.objects.get(pk=run.pk)
 
 
 def cancel_shadow(member: Membership, run: ShadowRun) -> None:
-    for campaign_id in (run.candidate_id, run.base_id):
-        with suppress(Conflict):  # It has ended.
-            cancel_campaign(member, campaign_id)
+    cancel_unfinished(member, [run.candidate_id, run.base_id])
 
 
 def _candidate_spec(asked: ShadowSpec) -> tuple[CampaignSpec, str]:
@@ -192,31 +192,13 @@ def _write_base(member: Membership, graders: WatchSpec, conversations: list[Conv
     """Production's own transcripts, waiting to be graded."""
     spec = graders.grading(shorten(f"{graders.agent} in production, for a shadow run", 200))
     versions = sorted({conversation.agent_version for conversation in conversations} - {""})
-    base = Campaign.objects.create(
-        team=member.team,
-        created_by=member.user,
+    base = write_campaign(
+        member,
+        spec,
+        Campaign.Purpose.SHADOW,
         source=Campaign.Source.PRODUCTION,
-        status=Status.PAUSED,
-        is_listed=False,
-        is_in_history=False,
-        name=spec.name,
-        k=1,
-        spec=spec.dump(),
         agent_name=graders.agent,
         agent_version=shorten(", ".join(versions), 200),
-        concurrency=spec.concurrency,
-        max_cost=spec.max_cost,
-        trials_total=len(conversations),
     )
-    rows = CampaignTask.objects.bulk_create([task_row(base, one.as_task()) for one in conversations])
-    Trial.objects.bulk_create(
-        Trial(
-            campaign=base,
-            task=row,
-            number=1,
-            transcript_id=one.transcript_id,
-            result=one.as_result().model_dump(mode="json", exclude={"messages"}, exclude_defaults=True),
-        )
-        for row, one in zip(rows, conversations, strict=True)
-    )
+    add_conversations(base, conversations, [one.as_task() for one in conversations])
     return base

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.dispatch import Signal
 
 from campaigns.engine.lifecycle import Status, lock
-from campaigns.engine.models import Trial
+from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.rows import count_results
 from campaigns.harness.results import TrialResult
 from campaigns.production.conversations import lock_conversations
@@ -57,7 +57,7 @@ def send_flagged(member: Membership, watch: Watch, since: date, now: datetime) -
 
 def _finished_trials(member: Membership, watch: Watch, visits: list[Visit]) -> list[Trial]:
     if not watch.flagged_id:
-        watch.flagged = new_campaign(member, watch, "thumbs down and handoffs")
+        watch.flagged = new_campaign(member, watch, Campaign.Purpose.FLAGGED, "thumbs down and handoffs")
         watch.save(update_fields=["flagged"])
     assert watch.flagged_id
     campaign, now = lock(watch.flagged_id)

@@ -13,9 +13,11 @@ from campaigns.diagnosis.breakdown import typed
 from campaigns.diagnosis.reading import read_more
 from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import Campaign, CampaignTask, Transcript, Trial
-from campaigns.engine.rows import task_row
+from campaigns.engine.writing import Recorded, add_recorded, add_tasks, write_campaign
+from campaigns.golden.task import Task
 from campaigns.harness.results import TrialResult
 from campaigns.production.conversations import lock_conversations
+from campaigns.production.models import Conversation
 from campaigns.production.watch.gap import verdict_key
 from campaigns.production.watch.models import Day, Visit, Watch
 from campaigns.production.watch.spec import WatchSpec
@@ -61,42 +63,26 @@ def is_due(day: Day, watch: Watch, now: datetime) -> bool:
     return not chosen.filter(conversation__ended_at__gt=now - CONVERSATION_QUIET).exists()
 
 
-def new_campaign(member: Membership, watch: Watch, what: str) -> Campaign:
-    name = f"{shorten(watch.agent_name, 150)}, {what}"
-    return Campaign.objects.create(
-        team=member.team,
-        created_by=member.user,
-        source=Campaign.Source.PRODUCTION,
-        status=Status.PAUSED,
-        is_listed=False,
-        is_in_history=False,
-        name=name,
-        k=1,
-        spec=watch.spec.grading(name).dump(),
-        agent_name=watch.agent_name,
-    )
+def new_campaign(member: Membership, watch: Watch, purpose: str, what: str) -> Campaign:
+    spec = watch.spec.grading(f"{shorten(watch.agent_name, 150)}, {what}")
+    source = Campaign.Source.PRODUCTION
+    return write_campaign(member, spec, purpose, source=source, agent_name=watch.agent_name, max_cost=None)
 
 
 def write_trials(campaign: Campaign, visits: Sequence[Visit]) -> list[Trial]:
-    """A waiting trial for each, with its record. The caller saves the campaign."""
     conversations = [visit.conversation for visit in visits]
-    tasks = []
-    for one in conversations:
-        task = one.as_task()
+    tasks = [one.as_task() for one in conversations]
+    for task, one in zip(tasks, conversations, strict=True):
         task.tags = [shorten(f"version {one.agent_version}", 200)] if one.agent_version else []
-        tasks.append(task_row(campaign, task))
-    CampaignTask.objects.bulk_create(tasks)
-    campaign.trials_total += len(tasks)
-    return Trial.objects.bulk_create(
-        Trial(
-            campaign=campaign,
-            task=task,
-            number=1,
-            transcript_id=one.transcript_id,
-            result=one.as_result().model_dump(mode="json", exclude={"messages"}, exclude_defaults=True),
-        )
-        for task, one in zip(tasks, conversations, strict=True)
-    )
+    return add_conversations(campaign, conversations, tasks)
+
+
+def add_conversations(
+    campaign: Campaign, conversations: list[Conversation], tasks: list[Task]
+) -> list[Trial]:
+    """Each with its task, and one trial that waits to be graded."""
+    pairs = zip(add_tasks(campaign, tasks), conversations, strict=True)
+    return add_recorded(campaign, (Recorded(id, 1, one.transcript_id, one.as_result()) for id, one in pairs))
 
 
 def lock_day(day_id: int) -> Day:
@@ -115,7 +101,9 @@ def draw_day(member: Membership, watch: Watch, day_id: int, concurrency: int) ->
     ranks = list(unjudged(day, share).values_list("id", "rank")[: spec.max_judged + 1])
     if is_first and ranks:
         day.share = ranks[-1][1] if len(ranks) > spec.max_judged else share
-        day.campaign = new_campaign(member, watch, f"production on {day.date.isoformat()}")
+        day.campaign = new_campaign(
+            member, watch, Campaign.Purpose.DAY, f"production on {day.date.isoformat()}"
+        )
         day.graders = graders_of(spec)
     if ranks and day.campaign_id:
         campaign, now = lock(day.campaign_id)

@@ -1,0 +1,101 @@
+"""The one way that a campaign is written: its row, then its tasks, then their trials."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from django.db.models import Value
+
+from campaigns.engine.models import Campaign, CampaignTask, Trial
+from campaigns.environments.versions import reference_to, save_environment
+from campaigns.golden.task import Task
+from campaigns.harness.results import TrialResult
+from campaigns.spec import CampaignSpec, RegradeSpec
+from evalhub.db import copy_rows
+from evalhub.teams.models import Membership
+
+BATCH = 2000
+
+
+class Recorded(NamedTuple):
+    """A trial whose agent's half is done already."""
+
+    task_id: int
+    number: int
+    transcript_id: int | None
+    record: TrialResult
+
+
+def write_campaign(
+    member: Membership, spec: CampaignSpec | RegradeSpec | None, purpose: str = "", **fields: Any
+) -> Campaign:
+    """It is empty, and paused until it is begun. One with a `purpose` is unlisted. An import has no spec."""
+    own: dict[str, Any] = {"k": 1, "status": Campaign.Status.PAUSED}
+    if spec:
+        environment = save_environment(member, spec.environment) if spec.environment else None
+        own |= {
+            "name": spec.name,
+            "spec": spec.model_copy(update={"environment": None}).dump() | reference_to(environment),
+            "environment": environment,
+            "concurrency": spec.concurrency,
+            "max_cost": spec.max_cost,
+        }
+    own |= fields | ({"purpose": purpose, "is_listed": False, "is_in_history": False} if purpose else {})
+    return Campaign.objects.create(team=member.team, created_by=member.user, **own)
+
+
+def add_tasks(campaign: Campaign, tasks: Iterable[Task]) -> list[int]:
+    """Returns the ids of their rows."""
+    rows = CampaignTask.objects.bulk_create([_task_row(campaign, task) for task in tasks], batch_size=1000)
+    return [row.pk for row in rows]
+
+
+def copy_tasks(campaign: Campaign, source: Campaign) -> list[int]:
+    """Like `add_tasks`, for all of another campaign's."""
+    untried = {"tally": Value("{}"), "stability": Value(CampaignTask.Stability.UNKNOWN.value)}
+    copy_rows(source.tasks.order_by("id"), campaign=Value(campaign.pk), **untried)
+    return list(campaign.tasks.order_by("id").values_list("id", flat=True))
+
+
+def add_tries(campaign: Campaign, locks: Mapping[int, str | None], tries: int) -> None:
+    """`locks` has each task's, by its id. Every task once before any twice: an early report is then fair."""
+    trials = [Trial(campaign_id=campaign.pk, task_id=id, number=1, lock=lock) for id, lock in locks.items()]
+    Trial.objects.bulk_create(trials, batch_size=BATCH)
+    last_id = max((trial.pk for trial in trials), default=0)
+    first_round = campaign.trials.filter(state=Trial.State.WAITING, id__lte=last_id).order_by("id")
+    for number in range(2, tries + 1):
+        copy_rows(first_round, number=Value(number))
+    _count(campaign, len(trials) * tries)
+
+
+def add_recorded(campaign: Campaign, recorded: Iterable[Recorded]) -> list[Trial]:
+    """Trials that wait only to be graded."""
+    trials = [
+        Trial(
+            campaign_id=campaign.pk, task_id=task, number=number, transcript_id=said, result=record.stored()
+        )
+        for task, number, said, record in recorded
+    ]
+    _count(campaign, len(trials))
+    return Trial.objects.bulk_create(trials, batch_size=BATCH)
+
+
+def _count(campaign: Campaign, trials: int) -> None:
+    campaign.trials_total += trials
+    campaign.save(update_fields=["trials_total"])
+
+
+def _task_row(campaign: Campaign, task: Task) -> CampaignTask:
+    facets: dict[str, list[Any]] = {
+        "difficulty": [task.difficulty],
+        "tag": list(dict.fromkeys(task.tags)),
+        "language": [task.language],
+        "risk": [task.risk],
+    }
+    return CampaignTask(
+        campaign=campaign,
+        key=task.id,
+        fingerprint=task.fingerprint(),
+        facets={name: values for name, values in facets.items() if any(values)},
+        content=task.dump(),
+        search_text=task.search_text(),
+    )
