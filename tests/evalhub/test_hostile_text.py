@@ -132,7 +132,9 @@ def no_calls(monkeypatch):
     return lambda: monkeypatch.setattr(Client, "post", refuse)
 
 
-def test_it_stays_text_in_every_page_file_and_header(campaigns, worker, join, request, no_calls):
+@pytest.fixture
+def everything(campaigns, worker, join, request, no_calls):
+    """A member with every role, and values for URL parameters: of work under way, and of finished work."""
     base, new = campaigns()
     worker.stop()
     no_calls()
@@ -149,11 +151,16 @@ def test_it_stays_text_in_every_page_file_and_header(campaigns, worker, join, re
     assert browser_of(member).post(f"/releases/{release['id']}/sign/", signed).status_code == 302
     ran = {"campaign_id": new, "base_id": base, "trial_id": finished.trials.last().pk}
     ran |= {"sample_id": sample, "item_id": item, "release_id": release["id"], "agent_id": finished.agent_id}
+    return member, usual | PUBLIC_VALUES, usual | ran | PUBLIC_VALUES
+
+
+def test_it_stays_text_in_every_page_file_and_header(everything):
+    member, under_way, ended = everything
     assert plant_everywhere() > 100
 
     crawl = Crawl(member)
     for route in ROUTES:
-        path, unfinished = (route.path(values | PUBLIC_VALUES) for values in (usual | ran, usual))
+        path, unfinished = route.path(ended), route.path(under_way)
         crawl.add(path)
         if unfinished != path and not route.api:
             crawl.add(unfinished, once_for="a campaign under way")
