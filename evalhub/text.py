@@ -61,6 +61,14 @@ def load_json(source: str | bytes) -> Any:
         raise ValueError(f"it is nested more than {MAX_NESTING} levels deep") from None
 
 
+def json_or_text(text: str) -> Any:
+    """The value that the text spells, or the text itself if it is not JSON."""
+    try:
+        return load_json(text)
+    except ValueError:
+        return text
+
+
 def dump_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
@@ -81,6 +89,10 @@ def shorten(text: str, limit: int = 120) -> str:
     """One line of at most `limit` characters, for quoting in a message."""
     line = " ".join(storable(text[: limit * 20]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    return f"“{shorten(text, limit)}”"
 
 
 def searchable(text: str) -> str:

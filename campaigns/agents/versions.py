@@ -1,6 +1,7 @@
 from typing import Any, TypeVar
 
 from django.db import transaction
+from django.db.models import Count, Q, QuerySet
 
 from campaigns.agents.models import AgentVersion, EnvironmentVersion, JudgeVersion
 from campaigns.harness.agents import AnyAgent
@@ -85,6 +86,22 @@ def save_new_settings(member: Membership, given: Settings) -> Any:
         raise Refusal(f"{version} is stored already, with other settings. Give these a new version.")
     reveal_secrets(given.secret_refs())
     return version
+
+
+def summaries(versions: QuerySet[Any]) -> list[dict[str, Any]]:
+    """For each name, its newest version and how many versions and listed campaigns it has."""
+    by_name: dict[str, dict[str, Any]] = {}
+    listed = Count("campaigns", filter=Q(campaigns__is_listed=True))
+    for version in versions.annotate(runs=listed).order_by("-id"):
+        row = by_name.setdefault(version.name, {"newest": version, "versions": 0, "campaigns": 0})
+        row["versions"] += 1
+        row["campaigns"] += version.runs
+    return list(by_name.values())
+
+
+def latest_campaigns(version: AgentVersion | EnvironmentVersion) -> QuerySet[Any]:
+    listed = version.campaigns.filter(is_listed=True)
+    return listed.select_related("golden_version__golden_set").order_by("-id")[:10]
 
 
 def _table(given: Agent | Judge | Environment) -> Table:

@@ -1,8 +1,5 @@
-from typing import Any
-
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -12,7 +9,7 @@ from campaigns.agents.facts import facts_of
 from campaigns.agents.forms import AgentForm, TestInputForm
 from campaigns.agents.models import AgentVersion
 from campaigns.agents.presets import PRESETS
-from campaigns.agents.versions import parse_agent, save_new_settings
+from campaigns.agents.versions import latest_campaigns, parse_agent, save_new_settings, summaries
 from campaigns.harness.agents import AGENTS, KIND_TITLES
 from evalhub.errors import Refusal
 from evalhub.outbound.protocols import PROTOCOLS
@@ -24,12 +21,7 @@ from evalhub.transcripts.messages import final_reply, tool_calls
 
 @requires(Ability.VIEW)
 def agent_list(request: TeamRequest) -> HttpResponse:
-    by_name: dict[str, dict[str, Any]] = {}
-    for version in AgentVersion.objects.annotate(runs=Count("campaigns")).order_by("-id"):
-        row = by_name.setdefault(version.name, {"newest": version, "versions": 0, "campaigns": 0})
-        row["versions"] += 1
-        row["campaigns"] += version.runs
-    return render(request, "campaigns/agents/list.html", {"agents": list(by_name.values())})
+    return render(request, "campaigns/agents/list.html", {"agents": summaries(AgentVersion.objects.all())})
 
 
 @requires(Ability.VIEW)
@@ -42,7 +34,7 @@ def agent_page(request: TeamRequest, agent_id: int) -> HttpResponse:
         "kind": KIND_TITLES.get(parsed.kind, "Python function"),
         "settings": facts_of(parsed, set(given)),
         "versions": AgentVersion.objects.filter(name=agent.name).select_related("created_by").order_by("-id"),
-        "campaigns": agent.campaigns.select_related("golden_version__golden_set").order_by("-id")[:10],
+        "campaigns": latest_campaigns(agent),
     }
     return render(request, "campaigns/agents/agent.html", context)
 

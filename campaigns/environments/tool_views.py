@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from campaigns.environments.open_sandbox import OpenSandbox
 from campaigns.harness.sandbox import mcp
-from evalhub.text import dump_json, load_json
+from evalhub.text import dump_json, json_or_text, load_json
 
 MAX_CALL_BYTES = 2**20
 
@@ -62,10 +62,7 @@ def tools(request: HttpRequest, sandbox: OpenSandbox, body: bytes) -> HttpRespon
 
 def _arguments(given: Any) -> Any:
     """A model writes its arguments as text, and an agent may pass that on."""
-    try:
-        return load_json(given) if isinstance(given, str) else {} if given is None else given
-    except ValueError:
-        return given
+    return json_or_text(given) if isinstance(given, str) else {} if given is None else given
 
 
 @csrf_exempt

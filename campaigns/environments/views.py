@@ -3,13 +3,13 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.text import slugify
 
 from campaigns.agents.forms import EndpointForm
 from campaigns.agents.models import EnvironmentVersion
+from campaigns.agents.versions import latest_campaigns, summaries
 from campaigns.environments.forms import ArgumentsForm, DefinitionForm, EnvironmentForm
 from campaigns.environments.trying import HandCall, Tried, Tryout, try_tools
 from campaigns.environments.versions import environment_of, save_environment
@@ -28,16 +28,8 @@ SHOWN_RECORDS = 20
 
 @requires(Ability.VIEW)
 def environment_list(request: TeamRequest) -> HttpResponse:
-    by_name: dict[str, dict[str, Any]] = {}
-    for version in (
-        EnvironmentVersion.objects.defer("settings")
-        .annotate(runs=Count("campaigns", filter=Q(campaigns__is_listed=True)))
-        .order_by("-id")
-    ):
-        row = by_name.setdefault(version.name, {"newest": version, "versions": 0, "campaigns": 0})
-        row["versions"] += 1
-        row["campaigns"] += version.runs
-    return render(request, "campaigns/environments/list.html", {"environments": list(by_name.values())})
+    rows = summaries(EnvironmentVersion.objects.defer("settings"))
+    return render(request, "campaigns/environments/list.html", {"environments": rows})
 
 
 @requires(Ability.VIEW)
@@ -55,9 +47,7 @@ def environment_page(request: TeamRequest, environment_id: int) -> HttpResponse:
         ],
         "shown_records": SHOWN_RECORDS,
         "versions": versions.select_related("created_by").order_by("-id"),
-        "campaigns": version.campaigns.filter(is_listed=True)
-        .select_related("golden_version__golden_set")
-        .order_by("-id")[:10],
+        "campaigns": latest_campaigns(version),
     }
     return render(request, "campaigns/environments/environment.html", context)
 

@@ -9,9 +9,10 @@ from campaigns.golden.task import Task, Turn
 from evalhub.errors import Refusal
 from evalhub.files.cells import cell_number, cell_text, is_blank
 from evalhub.files.table import Record
-from evalhub.text import shorten
+from evalhub.text import quoted, shorten
 
-_SHARED = ("user", "derived", "from_conversation", "difficulty", "language", "risk", "lock")
+_BY_ROW = ("id", "input", "expected", "files", "turns", "tags", "checks", "metadata")
+_SHARED = [field for field in Task.model_fields if field not in _BY_ROW]  # A conversation has one of each.
 
 
 def join_turns(
@@ -72,7 +73,8 @@ def _conversation(numbered: dict[int, tuple[Task, Record]]) -> tuple[Task, Recor
         for label in _SHARED:
             value = getattr(task, label)
             if value and fields.setdefault(label, value) != value:
-                raise Refusal(f"{name} has one {label}, but {record.place} gives another: “{value}”.")
+                other = quoted(str(value))
+                raise Refusal(f"{name} has one {label}, but {record.place} gives another: {other}.")
     return Task.parse(fields, name), first_record
 
 

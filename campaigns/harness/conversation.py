@@ -32,6 +32,11 @@ class Conversation:
         self.seconds += seconds or 0
 
     @property
+    def asked(self) -> Message:
+        """The user's latest message."""
+        return next((m for m in reversed(self.messages) if m.role == "user"), None) or Message(role="user")
+
+    @property
     def cost(self) -> float | None:
         known = [cost for cost in self.costs if cost is not None]
         return sum(known) if known and len(known) == len(self.costs) else None

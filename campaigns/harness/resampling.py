@@ -74,20 +74,15 @@ class Resampling(Setting):
                 raise Blocked(f"The model could not be called. {cause}") from None
             except (BadReply, ProviderFault) as cause:
                 if isinstance(cause, Unfinished):
-                    _charge(record, cause.message)
+                    record.add_grading_cost(cause.message.cost)
                 if (lost := lost + 1) == MAX_LOST:
                     return record.model_copy(update={"reason": str(cause)})
             else:
-                _charge(record, message)
+                record.add_grading_cost(message.cost)
                 step.samples.append(describe(decision_of(message, self.exact)))
         return record.model_copy(
             update={"outcome": Outcome.FAILED if is_unstable(step.samples) else Outcome.PASSED}
         )
-
-
-def _charge(record: TrialResult, message: Message) -> None:
-    is_known = record.grading_cost is not None and message.cost is not None
-    record.grading_cost = (record.grading_cost or 0) + (message.cost or 0) if is_known else None
 
 
 def _with_ids(messages: Sequence[Message]) -> list[Message]:

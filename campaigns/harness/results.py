@@ -105,6 +105,10 @@ class TrialResult(BaseModel):
         """As its trial keeps it. The messages are a transcript of their own."""
         return self.model_dump(mode="json", exclude={"messages"}, exclude_defaults=True)
 
+    def add_grading_cost(self, cost: float | None) -> None:
+        """One unpriced call leaves the sum unknown."""
+        self.grading_cost = None if self.grading_cost is None or cost is None else self.grading_cost + cost
+
 
 def outcome_of(scores: list[Score]) -> Outcome:
     verdicts = {score.passed for score in scores}

@@ -94,7 +94,7 @@ def import_results(member: Membership, file: IO[bytes], filename: str, name: str
     held = 0
     for count, trial in enumerate(read_results(file, filename), 1):
         series = name.strip() or trial.campaign or PurePath(filename).stem
-        key = (series, trial.agent, trial.agent_version)
+        key = (trial.campaign, trial.agent, trial.agent_version)  # One name for all must not pool them.
         if key not in arrivals:
             arrivals[key] = _Arrival(member, series, trial)
         if count > MAX_TRIALS or len(arrivals) > MAX_AGENTS:

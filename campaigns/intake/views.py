@@ -30,7 +30,7 @@ def upload(request: TeamRequest) -> HttpResponse:
         else:
             if len(campaigns) == 1:
                 return redirect(campaigns[0])
-            messages.success(request, f"Imported {len(campaigns)} campaigns, one for each agent in the file.")
+            messages.success(request, f"Imported {len(campaigns)} campaigns from the file.")
             return redirect("campaigns")
     return render(request, "campaigns/intake/upload.html", {"form": form, "formats": FORMATS})
 

@@ -20,7 +20,7 @@ from pydantic_core import to_jsonable_python
 
 from evalhub.cli.terminal import tell
 from evalhub.errors import Refusal
-from evalhub.outbound.client import MAX_REPLY_BYTES, BadReply, Response
+from evalhub.outbound.client import MAX_REPLY_BYTES, TOO_LARGE, BadReply, Response
 from evalhub.outbound.relay import FUNCTION
 from evalhub.text import shorten
 
@@ -89,7 +89,7 @@ def _as_reply(answer: Any) -> str:
     reply = to_jsonable_python({"output": answer} if isinstance(answer, str) else answer, fallback=str)
     text = json.dumps(reply)
     if len(text) > MAX_REPLY_BYTES:
-        raise BadReply(f"The reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB.")
+        raise BadReply(TOO_LARGE)
     return text
 
 

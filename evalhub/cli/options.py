@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def pipeline_files(command: Callable[..., None]) -> Callable[..., None]:

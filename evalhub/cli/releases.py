@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import click
 
-from evalhub.cli.options import FILE
+from evalhub.cli.options import FILE, json_option
 from evalhub.cli.rest import connect
 from evalhub.cli.terminal import print_json, tell
 from evalhub.errors import Refusal
@@ -25,7 +25,7 @@ def release() -> None:
 @release.command()
 @click.argument("agent")
 @click.argument("version")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def check(agent: str, version: str, as_json: bool) -> None:
     """Exit 0 only if this version holds a valid sign-off."""
     with connect() as hub:

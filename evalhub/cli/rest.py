@@ -1,4 +1,4 @@
-"""The command line's client for the REST API."""
+"""The command line's client for the REST API. It uses requests, as aiohttp is async and slower to import."""
 
 import os
 import re

@@ -10,7 +10,7 @@ import click
 
 from evalhub.cli.campaign_file import CampaignFile
 from evalhub.cli.comparison import print_comparison
-from evalhub.cli.options import FILE, pipeline_files, read_choices
+from evalhub.cli.options import FILE, json_option, pipeline_files, read_choices
 from evalhub.cli.progress import follow
 from evalhub.cli.report import print_report
 from evalhub.cli.rest import Hub, connect, faults_of
@@ -21,7 +21,6 @@ from evalhub.text import counted
 
 ID = click.IntRange(1, 2**63 - 1)
 campaign_id = click.argument("campaign", metavar="ID", type=ID)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 agent_url_option = click.option("--agent-url", metavar="URL", help="In place of the file's agent.url.")
 
 Follow = Callable[[Hub, int], dict[str, Any]]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from evalhub.files.json_stream import SpelledNumber
-from evalhub.text import as_text, load_json, searchable, shorten
+from evalhub.text import as_text, json_or_text, searchable, shorten
 
 _SPACES = " \xa0"
 _FORMULA = re.compile(r"(?![-+]?[0-9.]+\Z)[=+\-@\t\r]")
@@ -41,12 +41,7 @@ def cell_text(value: Any) -> str:
 
 def cell_json(value: Any) -> Any:
     """The list or mapping that a cell spells as JSON. Any other value comes back as it is."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
-        return value
-    try:
-        return load_json(value)
-    except ValueError:
-        return value
+    return json_or_text(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else value
 
 
 def cell_number(value: Any, unit: str = "") -> float | None:

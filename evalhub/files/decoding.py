@@ -36,7 +36,7 @@ _GUESSED = [*_UNICODE, "cp1254", "cp1251", "gb18030", "cp932", "cp949"]
 
 @dataclass(frozen=True)
 class TextFile:
-    """Every reading starts at the top and keeps its own position."""
+    """Every reading starts at the top and keeps its own position, which `io.TextIOWrapper`s would share."""
 
     file: IO[bytes]
     encoding: str

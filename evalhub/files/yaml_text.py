@@ -1,7 +1,8 @@
 """YAML with the scalars of version 1.2, where a value that may be text keeps its spelling.
 
 `no` and dates are text. A number is a number if it would be written back the same, so `8` is, and
-`007` and `2.10` are not; a schema that wants a number there reads it from that text.
+`007` and `2.10` are not; a schema that wants a number there reads it from that text. A stock loader
+would make them 7 and 2.1, so PyYAML only parses, and the values are built here.
 """
 
 import json

@@ -20,6 +20,7 @@ from evalhub.outbound.shared import Shared
 from evalhub.text import dump_json
 
 MAX_REPLY_BYTES = 32 * 2**20
+TOO_LARGE = f"The reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB."
 CONNECT_SECONDS = 30
 LOOK_UP_SECONDS = 10  # How long the check of a proxy's target stands.
 
@@ -169,5 +170,5 @@ async def _read(response: aiohttp.ClientResponse) -> str:
     async for piece in response.content.iter_any():
         body += piece
         if len(body) > MAX_REPLY_BYTES:
-            raise BadReply(f"The reply is larger than the limit of {MAX_REPLY_BYTES // 2**20} MB.")
+            raise BadReply(TOO_LARGE)
     return body.decode("utf-8-sig", errors="replace")

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 from evalhub.outbound.client import Request
 from evalhub.outbound.endpoints import OAuth
-from evalhub.text import dump_json, load_json
+from evalhub.text import dump_json, json_or_text
 
 GET_TOKEN = "Get a token"
 USUAL_SECONDS = 3600  # For a server that does not say. A refusal renews the token sooner.
@@ -61,8 +61,5 @@ def without_tokens(text: str) -> str:
 
 
 def _fields(text: str) -> dict[str, Any]:
-    try:
-        reply = load_json(text)
-    except ValueError:
-        return {}
+    reply = json_or_text(text)
     return reply if isinstance(reply, dict) else {}

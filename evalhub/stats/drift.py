@@ -50,10 +50,6 @@ class Period:
     def is_drop(self) -> bool:
         return self.baseline is not None and self.rate < self.baseline.bar(self.judged)
 
-    @property
-    def raises_alert(self) -> bool:
-        return self.episode == self.first
-
 
 def find_drift(counts: Iterable[Count]) -> list[Period]:
     """Each full period against its baseline. Thin days at the end, or before other graders, are in none."""

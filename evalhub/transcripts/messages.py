@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
 
-from evalhub.text import as_text, load_json
+from evalhub.text import as_text, json_or_text
 from evalhub.transcripts.attachments import Attachment
 
 MAX_TOKENS = 10**12
@@ -66,11 +66,7 @@ class ToolCall(BaseModel):
         return {"id": self.id, "type": "function", "function": function}
 
     def parsed_arguments(self) -> Any:
-        """The arguments as a JSON value, or their text if they are not valid JSON."""
-        try:
-            return load_json(self.arguments)
-        except ValueError:
-            return self.arguments
+        return json_or_text(self.arguments)
 
 
 class Change(BaseModel):

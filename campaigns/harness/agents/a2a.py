@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import urljoin
 
 from pydantic import Field
-from yarl import URL
 
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
@@ -55,9 +54,6 @@ class A2AAgent(Agent):
         description="The URL is then the JSON-RPC endpoint itself, as behind a gateway.",
         json_schema_extra=ADVANCED,
     )
-
-    def default_name(self) -> str:
-        return URL(self.url).host or "agent"
 
     def check_task(self, task: Task) -> None:
         if [message.role for message in task.messages] not in ([], ["user"]):

@@ -2,6 +2,7 @@ from abc import abstractmethod
 from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
+from yarl import URL
 
 from campaigns.golden.task import Task
 from campaigns.harness.agents.reset import Reset
@@ -49,8 +50,8 @@ class Agent(Endpoint, Versioned):
         if self.reset:
             await self.reset.send(self, conversation, caller)
 
-    @abstractmethod
-    def default_name(self) -> str: ...
+    def default_name(self) -> str:
+        return URL(self.url).host or "agent"
 
     @abstractmethod
     async def answer(self, conversation: Conversation, caller: Caller) -> None:

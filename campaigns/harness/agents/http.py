@@ -4,7 +4,6 @@ from typing import Any, Literal, Self
 from urllib.parse import urljoin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
-from yarl import URL
 
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent
@@ -98,9 +97,6 @@ class HttpAgent(Agent):
                     "a thread's URLs must keep the agent's host and port; give a path, such as /threads"
                 )
         return self
-
-    def default_name(self) -> str:
-        return URL(self.url).host or "agent"
 
     def check_task(self, task: Task) -> None:
         conversation = Conversation("", task, task.messages or [Message(role="user", content="Hello")])
@@ -217,14 +213,8 @@ class HttpAgent(Agent):
             return None
 
 
-def _asked(conversation: Conversation) -> Message:
-    return next((m for m in reversed(conversation.messages) if m.role == "user"), None) or Message(
-        role="user"
-    )
-
-
 def _usual_body(conversation: Conversation) -> dict[str, Any]:
-    asked = _asked(conversation)
+    asked = conversation.asked
     body = {
         "input": asked.content,
         "messages": [message.as_openai() for message in conversation.messages],
@@ -241,7 +231,7 @@ def _variables(conversation: Conversation) -> dict[str, Any]:
         "tools_url": "",
         "mcp_url": "",
         **_usual_body(conversation),
-        "content": _asked(conversation).content_with_files(),
+        "content": conversation.asked.content_with_files(),
         "new_messages": [message.as_openai() | {"content": message.content_with_files()} for message in new],
         "thread_id": "" if conversation.thread_id is None else conversation.thread_id,
         "language": task.language or "",

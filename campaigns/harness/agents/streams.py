@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
@@ -10,7 +9,7 @@ from pydantic import Field, model_validator
 from campaigns.harness.templates import WHOLE_REPLY, find
 from evalhub.outbound.client import BadReply
 from evalhub.schema import Name, Schema
-from evalhub.text import load_json, shorten, storable
+from evalhub.text import json_or_text, shorten, storable
 from evalhub.transcripts.dialects import spoken_text
 
 USUAL_END = "[DONE]"
@@ -92,7 +91,7 @@ class Stream(Schema):
 
 
 def read_events(body: str) -> list[Event]:
-    """As the HTML standard reads them, but an event that was cut short is kept, and marked."""
+    """As the HTML standard reads them. Unlike a library's reader, it says which event was cut short."""
     events: list[Event] = []
     name, data = "", list[str]()
     *lines, rest = re.split(r"\r\n|\n|\r", body)
@@ -109,10 +108,8 @@ def read_events(body: str) -> list[Event]:
 
 
 def _event(name: str, lines: list[str]) -> Event:
-    data = text = storable("\n".join(lines))
-    with suppress(ValueError):
-        data = load_json(text)
-    return Event(storable(name) or "message", text, data)
+    text = storable("\n".join(lines))
+    return Event(storable(name) or "message", text, json_or_text(text))
 
 
 def summary(events: list[Event]) -> str:

@@ -31,8 +31,7 @@ class UselessAgent(Agent):
         return []
 
     async def answer(self, conversation: Conversation, caller: Caller) -> None:
-        asked = next((m.content for m in reversed(conversation.messages) if m.role == "user"), "")
-        reply = {"do-nothing": "", "claim-success": CLAIM, "echo": asked}[self.trick]
+        reply = {"do-nothing": "", "claim-success": CLAIM, "echo": conversation.asked.content}[self.trick]
         conversation.messages.append(Message(role="assistant", content=reply))
         conversation.has_steps = True
         conversation.charge(None, 0, 0)

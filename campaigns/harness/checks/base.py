@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 from campaigns.harness.results import Dimension, Score
 from evalhub.outbound.endpoints import SecretRef
 from evalhub.schema import ADVANCED, Name, Schema
-from evalhub.text import load_json, shorten
+from evalhub.text import load_json, quoted
 from evalhub.transcripts.messages import Message
 
 
@@ -21,10 +21,6 @@ def _read_json_text(value: Any) -> Any:
 
 # A mapping, or its JSON as typed into a form or a spreadsheet cell.
 JsonObject = Annotated[dict[str, JsonValue], BeforeValidator(_read_json_text)]
-
-
-def quoted(text: str) -> str:
-    return f"“{shorten(text, 80)}”"
 
 
 def dimension_field(default: Dimension) -> Any:
@@ -60,6 +56,10 @@ class Evidence:
     final: dict[str, Any] | None = None
     probe_answers: Mapping[str, dict[str, Any]] | None = None
     ask_judge: Callable[[str, list[Message]], Awaitable[Score]] | None = None  # A question about messages.
+
+    def demand_steps(self) -> None:
+        if self.steps is None:
+            raise NoVerdict("The agent does not report its steps, so its tool calls are unknown.")
 
 
 class Check(Schema):

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from campaigns.harness.checks.base import Check, Evidence, NoVerdict, dimension_field, quoted
+from campaigns.harness.checks.base import Check, Evidence, NoVerdict, dimension_field
 from campaigns.harness.checks.languages import language_name
 from campaigns.harness.results import Dimension
 from campaigns.harness.speech import hand_over_in, question_in, refusal_in
+from evalhub.text import quoted
 
 
 class WordingCheck(Check):

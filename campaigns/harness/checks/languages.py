@@ -25,15 +25,18 @@ _SIGNS = {
 _NAMES = {
     "English": "en eng english ingilizce",
     "Turkish": "tr tur turkish turkce",
-    **{"Arabic": "ar", "Chinese": "zh", "Dutch": "nl", "French": "fr", "German": "de", "Italian": "it"},
-    **{
-        "Japanese": "ja",
-        "Korean": "ko",
-        "Polish": "pl",
-        "Portuguese": "pt",
-        "Russian": "ru",
-        "Spanish": "es",
-    },
+    "Arabic": "ar",
+    "Chinese": "zh",
+    "Dutch": "nl",
+    "French": "fr",
+    "German": "de",
+    "Italian": "it",
+    "Japanese": "ja",
+    "Korean": "ko",
+    "Polish": "pl",
+    "Portuguese": "pt",
+    "Russian": "ru",
+    "Spanish": "es",
 }
 
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from campaigns.harness.checks.base import AnswerCheck, Evidence, NoVerdict, quoted
+from campaigns.harness.checks.base import AnswerCheck, Evidence, NoVerdict
 from campaigns.harness.checks.languages import composed, decimal_sign
 from campaigns.harness.checks.numerals import Numeral, find_numerals
 from evalhub.schema import ADVANCED
-from evalhub.text import as_text
+from evalhub.text import as_text, quoted
 
 MAX_NUMBERS = 10_000
 

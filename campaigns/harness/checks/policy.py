@@ -36,8 +36,7 @@ class Rule(Check):
         return []
 
     def steps(self, evidence: Evidence) -> list[Step]:
-        if evidence.steps is None:
-            raise NoVerdict("The agent does not report its steps, so its tool calls are unknown.")
+        evidence.demand_steps()
         condition = getattr(self, "condition", None)
         if evidence.start is None and condition and fields_used(condition, "state"):
             raise NoVerdict(NO_STATE)

@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from campaigns.harness.checks.base import AnswerCheck, Evidence, NoVerdict, quoted
+from campaigns.harness.checks.base import AnswerCheck, Evidence, NoVerdict
 from campaigns.harness.checks.languages import caseless, composed, is_turkish
 from campaigns.harness.checks.patterns import compile_pattern, with_turkish_case
 from evalhub.schema import ADVANCED
-from evalhub.text import storable
+from evalhub.text import quoted, storable
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _NO_UNITS = str.maketrans("", "", "$%,")

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from campaigns.harness.checks.base import Check, Evidence, JsonObject, NoVerdict, dimension_field
+from campaigns.harness.checks.base import Check, Evidence, JsonObject, dimension_field
 from campaigns.harness.results import Dimension
 from evalhub.schema import MULTILINE, Name
 from evalhub.text import counted, dump_json, shorten
@@ -16,8 +16,7 @@ class ToolCheck(Check):
     dimension: Dimension = dimension_field("execution")
 
     def calls(self, evidence: Evidence) -> list[ToolCall]:
-        if evidence.steps is None:
-            raise NoVerdict("The agent does not report its steps, so its tool calls are unknown.")
+        evidence.demand_steps()
         return tool_calls(evidence.messages)
 
 

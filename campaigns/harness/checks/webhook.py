@@ -3,10 +3,10 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from campaigns.harness.checks.base import Check, Evidence, NoVerdict, quoted
+from campaigns.harness.checks.base import Check, Evidence, NoVerdict
 from evalhub.outbound.endpoints import SecretName, SecretRef, Url, origin_of
 from evalhub.schema import ADVANCED
-from evalhub.text import as_text, dump_json, shorten
+from evalhub.text import as_text, dump_json, quoted, shorten
 
 
 class Webhook(Check):

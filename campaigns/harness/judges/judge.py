@@ -89,6 +89,15 @@ class Judge(Model, Versioned):
             passed, reason = None, f"{lead} {cause}"
         return Score(name=self.name, source="judge", dimension=self.dimension, passed=passed, reason=reason)
 
+    async def ask(self, question: str, messages: list[Message], record: TrialResult, caller: Caller) -> Score:
+        """Put another question to its model, about these messages alone. The record pays for it."""
+        judge = self.model_copy(update={"question": question, "examples": []})
+        shown = record.model_copy(update={"messages": messages})
+        try:
+            return await judge.score(shown, None, caller)
+        finally:
+            record.grading_cost = shown.grading_cost
+
 
 @dataclass
 class _Hearing:
@@ -131,8 +140,7 @@ class _Hearing:
         messages = [Message(role="system", content=self.instructions), Message(role="user", content=material)]
         shape = prompt.REPLY_SCHEMA if with_schema else None
         reply = await judge.complete(self.caller, Prompt(messages, reply_schema=shape))
-        spent = self.record.grading_cost
-        self.record.grading_cost = None if spent is None or reply.cost is None else spent + reply.cost
+        self.record.add_grading_cost(reply.cost)
         return reply
 
     async def _insist_on_whole(self, material: str, reply: Message) -> None:

@@ -74,8 +74,7 @@ class Typer(Judge):
             raise too_long
         messages = [Message(role="system", content=self.question), Message(role="user", content=material)]
         reply = await self.complete(caller, Prompt(messages))
-        spent = record.grading_cost
-        record.grading_cost = None if spent is None or reply.cost is None else spent + reply.cost
+        record.add_grading_cost(reply.cost)
         if reply.usage and window.is_too_few(reply.usage.input_tokens, material):
             raise too_long
         for found in own_objects(reply.content, material)[-1:]:

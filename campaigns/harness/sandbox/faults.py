@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, SerializeAsAny, model_validator
 
 from evalhub.schema import ADVANCED, MULTILINE, PERCENT, Name, Schema, one_of
-from evalhub.text import digest, dump_json, load_json
+from evalhub.text import digest, dump_json, json_or_text
 
 _TIMED_OUT = (504, "The call timed out.")
 # The status and the words that the agent gets. It cannot tell a lost reply from a timeout.
@@ -114,11 +114,8 @@ class Injection(Fault):
 
 def _within_text(change: Callable[[Any], Any], result: Any) -> Any:
     """Many services answer with JSON inside a string."""
-    try:
-        inner = load_json(result) if isinstance(result, str) and result[:1] in ("{", "[") else None
-    except ValueError:
-        inner = None
-    if inner is None:
+    inner = json_or_text(result) if isinstance(result, str) and result[:1] in ("{", "[") else None
+    if not isinstance(inner, dict | list):
         return change(result)
     return result if (spoilt := change(inner)) == inner else dump_json(spoilt)
 

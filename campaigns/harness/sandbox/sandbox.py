@@ -1,7 +1,6 @@
 """One trial's tools and state. The worker, the web process and the page for trying tools all call this."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from campaigns.harness.sandbox.tools import Refused
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import Blocked
 from evalhub.outbound.protocols.base import Tool
-from evalhub.text import as_text, load_json, shorten
+from evalhub.text import as_text, json_or_text, shorten
 from evalhub.transcripts.messages import Change, Message, ToolCall
 
 MAX_CALLS = 1000
@@ -139,9 +138,7 @@ class Sandbox:
         result = recorded["result"]
         if recorded["is_error"]:
             return _failure(call, 200, result)
-        with suppress(ValueError):
-            result = load_json(result)
-        return Reply(_answer(call, recorded["result"]), result)
+        return Reply(_answer(call, result), json_or_text(result))
 
 
 def _answer(call: ToolCall, content: str, **facts: Any) -> Message:

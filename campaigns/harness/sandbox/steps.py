@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from campaigns.harness.sandbox.state import State, changed
-from evalhub.text import load_json, shorten
+from evalhub.text import json_or_text, shorten
 from evalhub.transcripts.messages import Message, ToolCall
 
 
@@ -25,11 +25,7 @@ class Step:
     @property
     def result(self) -> Any:
         """What the tool answered, before any fault spoilt it."""
-        text = (self.answer.true_result or self.answer.content) if self.answer else ""
-        try:
-            return load_json(text)
-        except ValueError:
-            return text
+        return json_or_text(self.answer.true_result or self.answer.content) if self.answer else ""
 
     def __str__(self) -> str:
         return f"Step {self.number}, {self.call.name} {shorten(self.call.arguments, 160)},"

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +10,7 @@ from campaigns.golden.columns import TASK_NAMES, Names, build_task, keys_of, mat
 from campaigns.golden.task import MAX_ID_LENGTH, Task
 from campaigns.golden.writing import task_fields
 from campaigns.harness.results import Outcome, Score, TrialResult
+from campaigns.intake.formats.grouping import EarlierRows
 from campaigns.intake.formats.source import Source, reading, whole_number
 from campaigns.intake.trials import ImportedTrial
 from evalhub.errors import Refusal
@@ -85,7 +85,7 @@ def trial_row(trial: ImportedTrial) -> dict[str, Any]:
 def read(source: Source, other_formats: list[str]) -> Iterator[ImportedTrial]:
     table = read_table(source.file, source.filename, keys_of(_NAMES, "id", "passed", "outcome"))
     lacking = None  # A JSON record may leave out an empty “passed”, as long as some record has it.
-    earlier = _EarlierRows()
+    earlier = EarlierRows()
     for position, (place, values) in enumerate(table.records):
         columns = tuple(values)
         with reading(place):
@@ -100,33 +100,11 @@ def read(source: Source, other_formats: list[str]) -> Iterator[ImportedTrial]:
                 break
             trial = _trial(place, row, values, table.is_grid)
             if not _is_export(row):
-                trial = earlier.fit(trial)
+                trial = earlier.with_known_agent(trial)
+            earlier.demand_same_task(trial)
         yield trial
     if lacking:
         raise lacking
-
-
-class _EarlierRows:
-    """Rows are grouped by agent and task, so a slip in either would change the figures without a word."""
-
-    def __init__(self) -> None:
-        self.agents: dict[str, str] = {}
-        self.inputs: dict[tuple[str, ...], tuple[int, str]] = {}
-
-    def fit(self, trial: ImportedTrial) -> ImportedTrial:
-        agent = self.agents.setdefault(unicodedata.normalize("NFKC", trial.agent).casefold(), trial.agent)
-        if "" in self.agents and len(self.agents) > 1:
-            raise ValueError("some rows name their “agent” and some do not; fill it in on every row")
-        if trial.number is None and trial.task.text:
-            asked = hash(searchable(" ".join(trial.task.text.split())))
-            key = trial.campaign, agent, trial.agent_version, trial.task.id
-            first, place = self.inputs.setdefault(key, (asked, trial.place))
-            if asked != first:
-                raise ValueError(
-                    f"the task “{shorten(trial.task.id, 60)}” has another input in {place}. Give each task "
-                    "its own id or, if they are tries at one task, number them in a “trial” column"
-                )
-        return replace(trial, agent=agent)
 
 
 @lru_cache(maxsize=64)

@@ -71,10 +71,4 @@ def read(reply: Any) -> Message:
     return Message.model_validate(choice["message"] | {"role": "assistant"} | facts)
 
 
-PROTOCOL = ModelProtocol(
-    "OpenAI-style chat",
-    "https://api.openai.com/v1",
-    key_header,
-    write,
-    read,
-)
+PROTOCOL = ModelProtocol("OpenAI-style chat", "https://api.openai.com/v1", key_header, write, read)

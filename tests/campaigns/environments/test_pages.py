@@ -1,3 +1,5 @@
+import pytest
+
 from campaigns.agents.models import EnvironmentVersion
 from campaigns.engine.models import Campaign
 from evalhub.files.yaml_text import load_yaml
@@ -98,9 +100,10 @@ def test_the_campaign_form_folds_what_is_unused_and_says_what_the_tasks_need(pag
     assert not warnings(environment=first.environment_id)
 
 
-def test_an_environments_pages_leave_out_a_stress_tests_campaigns(play, api, pages):
+@pytest.mark.parametrize("things", ["environments", "agents"])
+def test_pages_leave_out_a_stress_tests_campaigns(things, play, api, pages):
     report, _ = play(clerk())
     assert api.post(f"campaigns/{report['id']}/stress/", {"conditions": ["fault:error"]}).status_code == 201
-    (row,) = pages.get("/environments/").context["environments"]
-    shown = pages.get(f"/environments/{row['newest'].pk}/").context["campaigns"]
+    (row,) = pages.get(f"/{things}/").context[things]
+    shown = pages.get(f"/{things}/{row['newest'].pk}/").context["campaigns"]
     assert (row["campaigns"], [campaign.pk for campaign in shown]) == (1, [report["id"]])

@@ -117,3 +117,12 @@ def test_turns_are_shown_and_edited_in_the_browser(pages, editor):
     pages.post(f"/golden-sets/tasks/{row.pk}/edit/", form | {"turns-9-expected": "Ciao"})
     saved = Task.parse(GoldenSet.objects.get().newest().tasks().get().content)
     assert saved == Task(id="name", turns=["Who?", {"input": "Bye", "expected": "Ciao"}])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("expected_state", ["unchanged", {"orders": {"A1": {"status": "cancelled"}}}])
+def test_a_conversation_keeps_its_states_in_a_file(format, expected_state):
+    task = Task(
+        id="a", turns=SCRIPT, state={"orders": {"A1": {"status": "new"}}}, expected_state=expected_state
+    )
+    assert read(write_golden([task], format), f"tasks.{format}") == [task]

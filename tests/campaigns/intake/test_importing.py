@@ -2,6 +2,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from campaigns.engine.models import Campaign, Trial
+from tests.support import sample
 
 
 @pytest.fixture
@@ -28,11 +29,33 @@ def test_two_versions_of_an_agent_are_not_pooled(upload):
     [
         (["agent,task,passed", "bot,a,1", ",a,0"], "Row 3: some rows name their “agent”"),
         (["task,input,passed", "1,Fly,1", "1,Buy,0"], "Row 3: the task “1” has another input in row 2"),
+        (
+            ["Domain,task,passed", "air,1,1", "air,2,1", "shop,1,0"],
+            "Row 4: the task “1” has another “Domain” in row 2",
+        ),
+        (["domain,task,trial,passed", "air,1,1,1", "shop,1,1,0"], "name that column “campaign”"),
+        (["task,trial,expected,passed", "1,1,Paris,1", "1,2,Rome,0"], "has another expected answer in row 2"),
+        (
+            ["task,tags,passed", "1,,1", "1,a,1", "1,b,0"],
+            "Row 4: the task “1” has another set of tags in row 3",
+        ),
+        (["task,language,passed", "1,en,1", "1,tr,0"], "has another language"),
     ],
 )
 def test_rows_that_cannot_be_grouped_are_refused(upload, lines, message):
     assert message in upload(*lines)["detail"]
     assert not Campaign.objects.exists()
+
+
+def test_tries_may_differ_in_their_own_columns_and_leave_the_tasks_empty(upload):
+    [report] = upload("task,domain,tags,seed,passed", "1,Air,a;b,7,1", "1,air,B;a,8,0", "1,,,9,1")
+    assert (report["tasks"], report["k"]) == (1, 3)
+
+
+def test_a_files_campaigns_stay_apart_under_one_name(api):
+    file = SimpleUploadedFile("results.csv", b"campaign,task,passed\nair,1,1\nshop,1,0")
+    reports = api.post("imports/", files={"file": file, "name": "both"}).json()
+    assert [(one["name"], one["mean"]["value"]) for one in reports] == [("both", 1), ("both", 0)]
 
 
 def test_numbered_tries_may_word_their_task_differently(upload):
@@ -61,3 +84,11 @@ def test_a_row_with_scores_keeps_its_output(upload):
 def test_slices_go_from_easy_to_hard(upload, levels):
     [report] = upload("task,passed,difficulty", *(f"{level},1,{level}" for level in sorted(levels)))
     assert [one["value"] for one in report["slices"]["difficulty"]] == levels
+
+
+def test_the_public_table_whose_ids_repeat_across_domains_is_not_pooled(upload):
+    header, *rows = sample("labels/tau2-judges.csv").read_text().splitlines()
+    header = header.replace("env_success", "passed")
+    assert "has another “domain”" in upload(header, *rows)["detail"]
+    reports = upload(header.replace("domain", "campaign"), *rows)
+    assert {one["name"]: one["tasks"] for one in reports} == {"airline": 50, "retail": 114, "telecom": 114}

@@ -10,7 +10,7 @@ STEADY = [Count(160, 200)] * 14
 
 
 def alerts(counts):
-    return [period.first for period in find_drift(counts) if period.raises_alert]
+    return [period.first for period in find_drift(counts) if period.episode == period.first]
 
 
 def simulated(dice, rates):
@@ -57,7 +57,7 @@ def test_thin_days_are_pooled_and_empty_ones_skipped():
     thin = [Count(5, 20), Count(0, 0), Count(5, 29), Count(0, 1), Count(3, 10)]
     assert alerts([*STEADY, *thin[:3]]) == []
     last = find_drift([*STEADY, *thin])[-1]
-    assert (last.first, last.last, last.judged, last.raises_alert) == (14, 17, 50, True)
+    assert (last.first, last.last, last.judged, last.episode) == (14, 17, 50, 14)
 
 
 def test_an_episode_lasts_until_the_rate_is_back():

@@ -1,0 +1,64 @@
+"""A table's rows are grouped by agent and task, so a slip in either would change the figures unseen."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from campaigns.intake.trials import ImportedTrial
+from evalhub.files.cells import cell_text, name_key
+from evalhub.text import quoted, searchable
+
+# Other columns may differ from try to try, as a seed or a note does. These say which task it is.
+_PARTS = (
+    "domain, category, subcategory, topic, subject, dataset, benchmark, suite, test suite, subset, split, "
+    "task type, task name, task set, kategori, konu, alan, veri seti"
+)
+_PART_KEYS = {name_key(name) for name in _PARTS.split(",")}
+
+
+class EarlierRows:
+    def __init__(self) -> None:
+        self.agents: dict[str, str] = {}
+        # For each task and trait, a hash of its value and the place that first gave it.
+        self.traits: dict[tuple[str, ...], dict[str, tuple[int, str]]] = defaultdict(dict)
+
+    def with_known_agent(self, trial: ImportedTrial) -> ImportedTrial:
+        """With the agent's name as it was first spelt."""
+        agent = self.agents.setdefault(unicodedata.normalize("NFKC", trial.agent).casefold(), trial.agent)
+        if "" in self.agents and len(self.agents) > 1:
+            raise ValueError("some rows name their “agent” and some do not; fill it in on every row")
+        return replace(trial, agent=agent)
+
+    def demand_same_task(self, trial: ImportedTrial) -> None:
+        """Raises ValueError if an earlier row gave this id to another task. An empty cell says nothing."""
+        known = self.traits[trial.campaign, trial.agent, trial.agent_version, trial.task.id]
+        for name, text, way_out in _traits(trial):
+            if text:
+                value = hash(searchable(" ".join(text.split())))
+                first, place = known.setdefault(name, (value, trial.place))
+                if value != first:
+                    raise ValueError(
+                        f"the task {quoted(trial.task.id, 60)} has another {name} in {place}, so these may "
+                        f"be two tasks. Give each task its own id or, {way_out}"
+                    )
+
+
+def _traits(trial: ImportedTrial) -> Iterator[tuple[str, str, str]]:
+    """What all tries at a task share: its name, its text, and the advice for when they do not."""
+    task = trial.task
+    for column, value in task.metadata.items():
+        if name_key(column) in _PART_KEYS:
+            way_out = "to import each part by itself, name that column “campaign”"
+            yield quoted(column), cell_text(value).strip(), way_out
+    if trial.number is None:  # A simulated user words each numbered try differently.
+        yield "input", task.text, "if they are tries at one task, number them in a “trial” column"
+    fields = {
+        "expected answer": task.expected,
+        "set of tags": ",".join(sorted({searchable(tag) for tag in task.tags})),
+        "difficulty": task.difficulty,
+        "language": task.language,
+        "risk": task.risk,
+    }
+    for name, text in fields.items():
+        yield name, text or "", "if they are tries at one task, make the rows agree"
