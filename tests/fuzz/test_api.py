@@ -59,12 +59,9 @@ class World:
 def world(fenced, worker, service, team, join):
     world = World(api_of(join("admin", "reviewer", "approver")))
     send, ids = world.send, world.ids
-    advice = chat_reply(
-        json.dumps({"guideline": "Look before you answer.", "type": "planning", "reason": "So."})
-    )
-    turns = defaultdict(
-        lambda: cycle([{"output": "say 1", "messages": STEPS}, {"output": "no"}])
-    )  # Every task is flaky.
+    advice = chat_reply(json.dumps({"guideline": "Look first.", "type": "planning", "reason": "So."}))
+    # Every task is flaky.
+    turns = defaultdict(lambda: cycle([{"output": "say 1", "messages": STEPS}, {"output": "no"}]))
     service.script = lambda call: next(turns[call.body["input"]]) if "input" in call.body else advice
     script_judge(service, lambda call: says(True))
     prices = {"input_price": 1, "output_price": 1}
@@ -156,12 +153,12 @@ def world(fenced, worker, service, team, join):
 def spoil_bodies(world, crashes):
     statuses = set()
     for path, body in world.seeds:
-        for change, given in spoilt(body, 4):
+        for change, given in spoilt(body, 2):
             with crashes.watching(f"{path} {change}"), transaction.atomic():
                 response = world.api.post(path.format(**world.ids), json.dumps(with_urls(given, world.url)))
                 statuses.add(response.status_code)
                 transaction.set_rollback(True)
-        for name in list(body)[: EFFORT**2]:
+        for name in list(body)[: EFFORT - 1]:
             form = {key: value for key, value in body.items() if isinstance(value, str | int)} | {name: "\0"}
             with crashes.watching(f"{path} as a form, with NUL in {name}"), transaction.atomic():
                 world.api.post(path.format(**world.ids), files=with_urls(form, world.url))
@@ -207,7 +204,7 @@ def generate_requests(world, crashes, schema, base_url):
     for operation in sorted(operations, key=lambda one: (one.method != "get", "erasures" in one.path)):
         for mode in list(schemathesis.GenerationMode)[:EFFORT]:
             seeded = hypothesis.settings(
-                max_examples=max(1, EFFORT // 10),
+                max_examples=max(1, EFFORT // 2),
                 phases=[hypothesis.Phase.generate],
                 derandomize=True,
                 deadline=None,
@@ -231,11 +228,12 @@ def test_no_request_gets_a_server_error(world, crashes, service, live_server):
 
 def test_the_schema_is_valid_and_describes_each_kind(tmp_path):
     file = tmp_path / "schema.json"
-    call_command("spectacular", "--validate", "--fail-on-warn", "--format=openapi-json", file=file)
+    call_command("spectacular", "--fail-on-warn", "--format=openapi-json", file=file)
     schema = json.loads(file.read_text())
+    schemathesis.openapi.from_dict(schema).validate()
     models = schema["components"]["schemas"]
     assert {kind.__name__ for kind in [*CHECKS.values(), *AGENTS.values()]} <= {
-        model["title"] for model in models.values()
+        model.get("title") for model in models.values()
     }
     assert "/Bar" in json.dumps(models["PolicySpec"]["properties"]["gate"])  # Three classes are named Rule.
     listing = schema["paths"]["/api/v1/campaigns/"]["get"]

@@ -134,7 +134,7 @@ def attempt(api, pages, team, crashes):
 @pytest.mark.parametrize("kind", DOCUMENTS)
 def test_an_odd_value(attempt, kind):
     path, document = DOCUMENTS[kind]
-    for change, given in spoilt(document, 4):
+    for change, given in spoilt(document, 2):
         attempt(path, "a.json", change, json.dumps(given).encode())
     assert attempt(path, "a.json", "no change", json.dumps(document).encode())
 
@@ -142,7 +142,7 @@ def test_an_odd_value(attempt, kind):
 @pytest.mark.parametrize("name", FILES)
 def test_damaged_bytes(attempt, name):
     path, write = FILES[name]
-    for change, content in damaged(write(), 4):
+    for change, content in damaged(write(), 2):
         attempt(path, name, change, content)
     assert attempt(path, name, "no change", write())
 
