@@ -53,7 +53,7 @@ def correct_day(sample: Sample, **details: Any) -> None:
                 "mean": found.mean,
                 "labels": found.labels,
                 "is_simulated": found.is_simulated,
-                "judged": sum(n for _, n in found.sources[0].sample.population.values()),
+                "judged": found.sources[0].sample.drawn_from,
             }
         day.save(update_fields=["corrected", "failures"])
 

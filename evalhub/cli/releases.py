@@ -75,7 +75,7 @@ def verify(bundle: Path | None, head: str | None) -> None:
         click.echo(one_line(f"{entry['at'][:19]} UTC  {signed['name']} {entry['summary']}{comment}"))
     for entry in found.erasures:
         click.echo(harmless(f"{entry['at'][:19]} UTC  {entry['actor']} {entry['summary']}"))
-    status = signed["status"].replace("_with_", " with an ")
+    status = found.status.replace("_with_", " with an ")
     click.echo(harmless(f"The bundle is whole. The release is {status}, as of the head {found.head}."))
     if not head:
         tell("To rule out a bundle that was rewritten whole, give --head from a copy of the report.")

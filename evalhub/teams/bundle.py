@@ -46,7 +46,17 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     signatures: list[dict[str, Any]] = field(default_factory=list)  # Their audit entries.
     erasures: list[dict[str, Any]] = field(default_factory=list)  # Likewise.
+    status: str = ""  # Of the release, by its newest entry.
     head: str = ""
+
+    def note(self, action: str, entry: dict[str, Any]) -> None:
+        if action == "release.signed":
+            self.signatures.append(entry)
+            self.status = entry["details"]["status"]
+        elif action == "release.withdrawn":
+            self.status = "withdrawn"
+        elif action == BLANKED:
+            self.erasures.append(entry)
 
 
 def verify_bundle(path: Path, head: str | None = None) -> Findings:
@@ -80,13 +90,8 @@ def _read_trail(archive: zipfile.ZipFile, manifest: dict[str, Any], head: str | 
                 return Findings([f"Entry {number:,} has been changed."])
             found.head = f"{number}:{previous_hash}"
             unseen.discard(found.head)
-            if (
-                link["action"] == "release.signed"
-                and link["content"]["details"]["release"] == manifest["release"]
-            ):
-                found.signatures.append(link["content"])
-            if link["action"] == BLANKED and link["content"]["details"]["release"] == manifest["release"]:
-                found.erasures.append(link["content"])
+            if is_open and dict(link["content"]["details"]).get("release") == manifest["release"]:
+                found.note(link["action"], link["content"])
     found.faults += [missing_head(one) for one in sorted(map(str, unseen))]
     if not found.signatures:
         found.faults.append("The trail holds no signature on this release.")

@@ -12,9 +12,10 @@ from evalhub.api import TeamAPI
 from evalhub.stats.agreement import Standing
 from evalhub.stats.intervals import Estimate
 from review.calibration.corrected import Findings, automatic_figures, corrected_figures, samples_of
-from review.calibration.readings import counted_readings, judges_of
+from review.calibration.readings import counted_readings
 from review.calibration.standing import Assessment, assess, assess_judge, reviewer_agreement
 from review.calibration.wording import corrected_sentence
+from review.queue.samples import judges_of
 
 
 class Rates(BaseModel):

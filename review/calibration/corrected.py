@@ -125,7 +125,8 @@ def corrected_figures(
     """Each figure from the best sample of this slice: a completed one first, then the one with most labels.
 
     `completed_only` is for gates. It looks at the first sample drawn of each kind and no other, so that
-    nobody can stop early, or draw again, until the figure looks good.
+    nobody can stop early, or draw again, until the figure looks good. Both kinds give a mean, so the mean
+    waits for the earlier of the two.
     """
     k = k or campaign.k
     samples = [s for s in samples_of(campaign) if s.is_random and _folded(s.where) == _folded(where or {})]
@@ -138,6 +139,8 @@ def corrected_figures(
     for findings in candidates:
         found: Any = findings.corrected(k)
         new = [name for name in found if found[name] and not getattr(figures, name)]
+        if completed_only and not samples[0].completed_at:
+            new = [name for name in new if name != "mean"]
         if not new:
             continue
         figures.sources.append(findings)
@@ -146,7 +149,7 @@ def corrected_figures(
             setattr(figures, name, found[name])
             figures.as_failed[name], figures.as_passed[name] = (end[name] for end in ends)
     if figures.sources:
-        covered = min(sum(n for _, n in source.sample.population.values()) for source in figures.sources)
+        covered = min(source.sample.drawn_from for source in figures.sources)
         figures.uncovered = max(0, _scored_trials(campaign, where or {}) - covered)
     return figures
 

@@ -12,6 +12,7 @@ from campaigns.harness.results import Outcome
 from review.calibration.corrected import Findings, Row, samples_of
 from review.queue.labels import current_labels
 from review.queue.models import Dispute, Item, Label, Sample, Verdict
+from review.queue.samples import judges_of
 
 RECENT_CAMPAIGNS = 100
 
@@ -37,10 +38,6 @@ class Reading:
     def notes(self) -> list[str]:
         """Of the reviewers whose verdict stood."""
         return [label.note for label in self.labels if label.note and label.verdict == self.item.verdict]
-
-
-def judges_of(campaign: Campaign) -> list[dict[str, Any]]:
-    return list(campaign.spec.get("judges", []))
 
 
 def readings_of(campaign: Campaign, judge: str | None = None) -> list[Reading]:

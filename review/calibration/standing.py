@@ -89,7 +89,7 @@ def _may_flatter(readings: list[Reading]) -> bool:
     if not passed or sum(r.weight for r in passed) < NEARLY_PERFECT * sum(r.weight for r in by_trial):
         return False
     samples = {reading.sample for reading in passed}
-    has_unread = any(sample.size < sum(n for _, n in sample.population.values()) for sample in samples)
+    has_unread = any(sample.size < sample.drawn_from for sample in samples)
     return has_unread and sum(not reading.reviewer for reading in passed) < FEW_MISSES
 
 

@@ -13,7 +13,7 @@ from evalhub.forms import Form
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from review.calibration.corrected import Findings, automatic_figures, corrected_figures, samples_of
-from review.calibration.readings import counted_readings, judges_of, newest_graded_by, with_labels
+from review.calibration.readings import counted_readings, newest_graded_by, with_labels
 from review.calibration.standing import (
     Assessment,
     assess,
@@ -26,6 +26,7 @@ from review.calibration.wording import corrected_sentence, standing_sentence
 from review.queue.claims import free_items, progress_of, samples_for
 from review.queue.labels import shown_labels, unsettled
 from review.queue.models import Sample
+from review.queue.samples import judges_of
 
 # The reviewers' verdict, the judge's, and the cell's title.
 CELLS = {

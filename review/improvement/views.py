@@ -2,15 +2,10 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from drf_spectacular.utils import extend_schema
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from campaigns.agents.models import JudgeVersion
-from campaigns.judges.api import StudyState, show_study
 from campaigns.judges.improvement import start_improvement
 from campaigns.judges.studies import StudySpec, outlay_of
-from evalhub.api import TeamAPI
 from evalhub.errors import Refusal
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
@@ -31,11 +26,3 @@ def improve(request: TeamRequest, judge_id: int) -> HttpResponse:
     except Refusal as refusal:
         context["refusal"] = str(refusal)
     return render(request, "campaigns/judges/_improve.html", context)
-
-
-class Improve(TeamAPI):
-    @extend_schema(request=StudySpec, responses={201: StudyState})
-    def post(self, request: Request, judge_id: int) -> Response:
-        """Draft the judge's next version, and run old and new on the labelled transcripts of other tasks."""
-        version, spec = get_object_or_404(JudgeVersion, pk=judge_id), StudySpec.parse(request.data or {})
-        return Response(show_study(start_improvement(self.member, draft_of(version), spec.max_cost)), 201)

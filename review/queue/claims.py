@@ -70,6 +70,12 @@ def skip_item(member: Membership, item: Item) -> None:
     Reservation.objects.update_or_create(item=item, member=member, defaults=ended)
 
 
+def note_opened(member: Membership, item: Item) -> None:
+    """For an item that was reached by its address, and not claimed. It takes no place."""
+    if not item.votes:
+        Reservation.objects.get_or_create(item=item, member=member, defaults={"until": timezone.now()})
+
+
 def progress_of(samples: list[Sample]) -> dict[int, dict[str, int]]:
     """`done` of `total` items, by sample. An item is done once it has its labels, whatever they say."""
     done = Count("id", filter=Q(votes__gte=F("needed")))

@@ -16,7 +16,15 @@ from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from evalhub.transcripts.display import turns_of, whole_text
 from evalhub.transcripts.messages import Message
-from review.queue.claims import claim_item, demand_assigned, free_items, progress_of, samples_for, skip_item
+from review.queue.claims import (
+    claim_item,
+    demand_assigned,
+    free_items,
+    note_opened,
+    progress_of,
+    samples_for,
+    skip_item,
+)
 from review.queue.forms import read_label, wording_of
 from review.queue.labels import submit_label
 from review.queue.models import Item, Label, Sample
@@ -111,6 +119,7 @@ def item_page(request: TeamRequest, item_id: int) -> HttpResponse:
     item = load_item(item_id)
     if not request.member.can(Ability.EDIT):
         demand_assigned(request.member, item.sample)
+    note_opened(request.member, item)
     if "part" in request.GET:
         try:
             text = whole_text(_messages(item), request.GET["part"])

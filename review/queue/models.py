@@ -45,6 +45,11 @@ class Sample(TeamOwned):
         return self.by != self.By.CHOICE
 
     @property
+    def drawn_from(self) -> int:
+        """The number of trials."""
+        return sum(trials for _, trials in self.population.values())
+
+    @property
     def slice(self) -> str:
         return ", ".join(f"{facet}: {value}" for facet, value in self.where.items())
 
@@ -75,7 +80,7 @@ class Item(models.Model):
 
 
 class Reservation(models.Model):
-    """A member's place on an item, until it runs out. One that was skipped holds no place."""
+    """A member's place on an item, until it runs out. It then stays, to show that the item was seen."""
 
     item = models.ForeignKey(Item, on_delete=models.CASCADE, related_name="reservations")
     member = models.ForeignKey(Membership, on_delete=models.CASCADE, related_name="+")

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from django.db import transaction
 from django.db.models import F
 from django.urls import reverse
+from django.utils import timezone
 from pydantic import Field
 
 from campaigns.engine.models import Campaign, Trial
@@ -71,10 +72,10 @@ def frame_of(campaign: Campaign, where: dict[Any, str]) -> Frame:
         raise Refusal(
             f"No trial {f'with {place} ' if place else ''}has a verdict, so there is none to check."
         )
-    return Frame(dict(trials), {key for key, facets in tasks.values() if _is_high_risk(facets)})
+    return Frame(dict(trials), {key for key, facets in tasks.values() if is_high_risk(facets)})
 
 
-def _is_high_risk(facets: dict[str, list[str]]) -> bool:
+def is_high_risk(facets: dict[str, list[str]]) -> bool:
     return any(searchable(risk) in HIGH_RISK for risk in facets.get("risk", ()))
 
 
@@ -101,8 +102,12 @@ def _lock_origin(campaign: Campaign) -> Campaign:
     return Campaign.objects.select_for_update(no_key=True).get(pk=campaign.origin_id or campaign.pk)
 
 
+def judges_of(campaign: Campaign) -> list[dict[str, Any]]:
+    return list(campaign.spec.get("judges", []))
+
+
 def _questions(campaign: Campaign) -> dict[str, str]:
-    return {judge["name"]: judge["question"] for judge in campaign.spec.get("judges", [])}
+    return {judge["name"]: judge["question"] for judge in judges_of(campaign)}
 
 
 def _draw(frame: Frame, spec: SampleSpec, seed: int) -> list[tuple[str, int, str]]:
@@ -122,7 +127,6 @@ def _draw(frame: Frame, spec: SampleSpec, seed: int) -> list[tuple[str, int, str
 @transaction.atomic
 def draw_sample(member: Membership, campaign: Campaign, spec: SampleSpec) -> Sample:
     frame, origin = frame_of(campaign, spec.where), _lock_origin(campaign)
-    # Withdrawing a sample and drawing it again gives the same one, so nobody can fish for a kind draw.
     seed = int(digest([origin.pk, origin.samples.exclude(by=Sample.By.CHOICE).count()])[:15], 16)
     drawn = _draw(frame, spec.model_copy(update={"size": min(spec.size, MAX_ITEMS + 1)}), seed)
     if len(drawn) > MAX_ITEMS:
@@ -181,17 +185,33 @@ def brief_reviewers(member: Membership, sample: Sample, instructions: str, addre
     sample.save(update_fields=["instructions"])
     sample.assignees.set(assignees)
     if assignees:
-        Reservation.objects.filter(item__sample=sample).exclude(member__in=assignees).delete()
+        others = Reservation.objects.filter(item__sample=sample).exclude(member__in=assignees)
+        others.update(until=timezone.now())
     audit.record(member, "sample.changed", f"changed the brief of sample {sample.pk}", assignees=addresses)
     if added and waiting:
         _tell(sample, len(waiting), list(added))
 
 
+def why_not_withdraw(sample: Sample) -> str:
+    """A gate uses the first draw. Whoever has seen that one, or one that would replace it, could choose."""
+    if Label.objects.filter(item__sample=sample).exists():
+        return "This sample has labels, and labels are always kept."
+    onwards = sample.campaign.samples.filter(pk__gte=sample.pk).exclude(by=Sample.By.CHOICE)
+    if sample.is_random and any(
+        table.objects.filter(item__sample__in=onwards).exists() for table in (Reservation, Label)
+    ):
+        return (
+            "Someone has opened this sample or a later one, so it stays. "
+            "Otherwise a team could draw until it liked what it saw."
+        )
+    return ""
+
+
 @transaction.atomic
 def withdraw_sample(member: Membership, sample: Sample) -> None:
     lock_sample(sample.pk)
-    if Label.objects.filter(item__sample=sample).exists():
-        raise Conflict("This sample has labels, and labels are always kept.")
+    if cause := why_not_withdraw(sample):
+        raise Conflict(cause)
     audit.record(member, "sample.withdrawn", f"withdrew sample {sample.pk}", sample_id=sample.pk)
     sample.delete()
 
@@ -216,7 +236,7 @@ def send_to_review(member: Membership, trial: Trial) -> Item:
         team=member.team, by=Sample.By.CHOICE, questions=questions, created_by=member.user
     )
     lock_sample(sample.pk)
-    needed = 2 if _is_high_risk(trial.task.facets) else 1
+    needed = 2 if is_high_risk(trial.task.facets) else 1
     item, is_new = sample.items.get_or_create(
         trial=recorded_trial(trial), defaults={"task": trial.task, "needed": needed, "places": needed}
     )

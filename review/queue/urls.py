@@ -1,6 +1,6 @@
 from django.urls import path
 
-from review.queue import api, desk, views
+from review.queue import api, desk, settling, views
 
 urlpatterns = [
     path("review/", views.overview, name="review"),
@@ -8,12 +8,12 @@ urlpatterns = [
     path("review/samples/<int:sample_id>/next/", desk.next_item, name="review-next"),
     path("review/samples/<int:sample_id>/edit/", views.edit_sample, name="sample-edit"),
     path("review/items/<int:item_id>/", desk.item_page, name="review-item"),
-    path("review/settle/", views.settle_list, name="settle"),
-    path("review/settle/<int:item_id>/", views.settle, name="settle-item"),
-    path("review/disputes/<int:dispute_id>/", views.dispute_page, name="dispute"),
+    path("review/settle/", settling.settle_list, name="settle"),
+    path("review/settle/<int:item_id>/", settling.settle, name="settle-item"),
+    path("review/disputes/<int:dispute_id>/", settling.dispute_page, name="dispute"),
     path("campaigns/<int:campaign_id>/samples/new/", views.new_sample, name="sample-new"),
     path("campaigns/<int:campaign_id>/labels/", views.export, name="labels-export"),
-    path("golden-sets/<int:set_id>/disputes/", views.set_disputes, name="golden-disputes"),
+    path("golden-sets/<int:set_id>/disputes/", settling.set_disputes, name="golden-disputes"),
     path("trials/<int:trial_id>/review/", views.trial_panel, name="trial-review"),
     path("trials/<int:trial_id>/review/send/", views.send_trial, name="trial-send"),
     path("api/v1/campaigns/<int:campaign_id>/samples/", api.CampaignSamples.as_view()),

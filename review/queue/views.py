@@ -1,8 +1,7 @@
-"""Drawing and following samples, and settling what reviewers leave open."""
+"""Drawing and following samples."""
 
 from typing import Any
 
-from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Count
 from django.http import HttpResponse
@@ -12,19 +11,16 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_POST
 
 from campaigns.engine.models import Campaign, Trial
-from campaigns.golden.models import GoldenSet
-from campaigns.golden.task import Task
 from evalhub.errors import Refusal
 from evalhub.files.writing import table_format, write_table
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 from review.queue.claims import free_items, progress_of, samples_for
-from review.queue.desk import load_item, reading_context, task_of
-from review.queue.disputes import accept_dispute, disputed_tasks, golden_task, open_disputes, reject_dispute
+from review.queue.disputes import open_disputes
 from review.queue.export import label_record, labels_of
-from review.queue.forms import BriefForm, TimeForm, read_label, typed, wording_of
-from review.queue.labels import current_labels, settle_item, shown_labels, unsettled
-from review.queue.models import Dispute, Label, Sample
+from review.queue.forms import BriefForm, TimeForm
+from review.queue.labels import shown_labels, unsettled
+from review.queue.models import Label, Sample
 from review.queue.planning import plan_sample
 from review.queue.samples import (
     SampleSpec,
@@ -33,6 +29,7 @@ from review.queue.samples import (
     frame_of,
     recorded_trial,
     send_to_review,
+    why_not_withdraw,
     withdraw_sample,
 )
 
@@ -97,68 +94,8 @@ def edit_sample(request: TeamRequest, sample_id: int) -> HttpResponse:
             given = form.cleaned_data
             brief_reviewers(request.member, sample, given["instructions"], given["assignees"])
             return redirect(sample)
-    has_labels = Label.objects.filter(item__sample=sample).exists()
-    context = {"sample": sample, "form": form, "has_labels": has_labels}
+    context = {"sample": sample, "form": form, "stays": why_not_withdraw(sample)}
     return render(request, "review/queue/edit_sample.html", context)
-
-
-@requires(Ability.EDIT)
-def settle_list(request: TeamRequest) -> HttpResponse:
-    items = unsettled().select_related("sample__campaign", "trial", "task").defer("sample__population")
-    page = Paginator(items.order_by("id"), 25).get_page(request.GET.get("page"))
-    labels = current_labels(Label.objects.filter(item__in=list(page)).select_related("reviewer"))
-    context = {
-        "page": page,
-        "rows": [(item, task_of(item), [one for one in labels if one.item_id == item.pk]) for item in page],
-        "disputes": open_disputes().select_related("label__reviewer", "task__campaign")[:100],
-    }
-    return render(request, "review/queue/settle_list.html", context)
-
-
-@requires(Ability.EDIT)
-def settle(request: TeamRequest, item_id: int) -> HttpResponse:
-    """The editor sees the reviewers' labels, but not the automatic verdict that they are a check on."""
-    item, refusal = load_item(item_id), ""
-    if request.method == "POST":
-        try:
-            settle_item(request.member, item, read_label(request.POST, task_of(item)))
-        except Refusal as cause:
-            refusal = str(cause)
-        else:
-            following = unsettled().order_by("id").first()
-            return redirect("settle-item", following.pk) if following else redirect("settle")
-    labels = current_labels(item.labels.select_related("reviewer"))
-    context = reading_context(item, next((label for label in labels if label.is_ruling), None))
-    context |= {"labels": labels, "refusal": refusal, "left": unsettled().count(), "is_settling": True}
-    return render(request, "review/queue/settle.html", context)
-
-
-@requires(Ability.EDIT)
-def dispute_page(request: TeamRequest, dispute_id: int) -> HttpResponse:
-    dispute = get_object_or_404(Dispute, pk=dispute_id)
-    row = golden_task(dispute)
-    now = wording_of(Task.model_validate(row.content if row else dispute.task.content))
-    better = {name: getattr(dispute.label, f"better_{name}") or text for name, text in now.items()}
-    context: dict[str, Any] = {"dispute": dispute, "row": row, "now": now, "better": better}
-    if request.method == "POST":
-        better |= {name: typed(request.POST[name]) for name in now if name in request.POST}
-        try:
-            if "accept" not in request.POST:
-                reject_dispute(request.member, dispute)
-            else:
-                changes = {name: text for name, text in better.items() if text != typed(now[name])}
-                if version := accept_dispute(request.member, dispute, changes):
-                    messages.success(request, f"The task is corrected in {version}.")
-            return redirect("settle")
-        except Refusal as refusal:
-            context["refusal"] = str(refusal)
-    return render(request, "review/queue/dispute.html", context)
-
-
-@requires(Ability.VIEW)
-def set_disputes(request: TeamRequest, set_id: int) -> HttpResponse:
-    tasks = sorted(disputed_tasks(get_object_or_404(GoldenSet, pk=set_id)))
-    return render(request, "review/queue/_set_disputes.html", {"tasks": tasks})
 
 
 @requires(Ability.VIEW)

@@ -1,14 +1,15 @@
 """The evidence in words, for a reader with no statistics."""
 
-from collections import Counter
 from typing import Any
 
 from django.conf.locale import LANG_INFO
+from django.utils.text import get_text_list
 
 from campaigns.reports.figures import Figures
 from campaigns.stress.findings import findings_of, summary_of
 from evalhub.text import counted
 from review.calibration.corrected import corrected_figures
+from review.queue.samples import is_high_risk
 from review.releases.evidence import Evidence, tries
 from review.releases.models import Policy
 from review.releases.reviewed import assessments, standing_words
@@ -41,17 +42,12 @@ def under_stress(evidence: Evidence) -> list[str]:
     return [f"It was given a stress test, which no rule looks at. {summary}"] if summary else []
 
 
-def _values_of(evidence: Evidence, facet: str) -> Counter[str]:
-    return Counter(value for task in evidence.tasks.values() for value in task.facets.get(facet, ()))
-
-
 def not_tested(evidence: Evidence, figures: Figures, has_met_traffic: bool) -> list[str]:
     if not evidence.tasks:
         return ["Nothing has been tested under the policy."]
-    languages = sorted(
-        {str(LANG_INFO.get(code, {}).get("name", code)) for code in _values_of(evidence, "language")}
-    )
-    has_risky = "high" in map(str.casefold, _values_of(evidence, "risk"))
+    codes = {code for task in evidence.tasks.values() for code in task.facets.get("language", ())}
+    languages: list[Any] = sorted({str(LANG_INFO.get(code, {}).get("name", code)) for code in codes})
+    has_risky = any(is_high_risk(task.facets) for task in evidence.tasks.values())
     unscored = counted(figures.total["unscored"], "try", "tries")
     tasks = counted(len(evidence.tasks), "task")
     stressed = {found.group for found in findings_of(evidence.campaigns) if found.pass_hat}
@@ -64,7 +60,7 @@ def not_tested(evidence: Evidence, figures: Figures, has_met_traffic: bool) -> l
         "Difficult users, who are vague or impatient.": "users" not in stressed,
         "Tools that fail.": "faults" not in stressed,
         "High-risk work: no task is marked as high risk.": not has_risky,
-        f"Languages other than {', '.join(languages)}.": 0 < len(languages) <= MOST_NAMED,
+        f"Languages other than {get_text_list(languages, 'and')}.": 0 < len(languages) <= MOST_NAMED,
         "Cost: the price of its work is not known.": figures.cost() is None,
         f"{unscored} that got no verdict.": figures.total["unscored"],
         f"Real traffic, and any request unlike these {tasks}.": not has_met_traffic,
@@ -88,7 +84,7 @@ def six_questions(
     found = {
         "Passing how many times in a row?": at_k,
         "On whose data?": (
-            f"On the team's golden set “{golden.golden_set}”, version {golden.number}, saved by "
+            f"On the team's own test tasks, “{golden.golden_set}”, version {golden.number}, saved by "
             f"{golden.created_by}: {counted(len(evidence.tasks), 'task')}, tried {done:,} times in all."
         ),
         "The whole job, or one step?": _reach(figures),

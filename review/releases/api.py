@@ -21,7 +21,7 @@ from review.releases.dossier import dossier_of
 from review.releases.gate import campaign_gate, campaign_warnings
 from review.releases.later import changed_gate
 from review.releases.models import Policy, Release
-from review.releases.policies import current_policies, policy_warnings, save_policy
+from review.releases.policies import current_policies, policy_warnings, read_policy, save_policy
 from review.releases.records import write_bundle
 from review.releases.schema import GateResult, PolicySpec, ReleaseRequest, Verdict
 from review.releases.signing import latest_release, request_release, withdraw_release
@@ -203,4 +203,4 @@ class Policies(TeamAPI):
     @extend_schema(request=PolicySpec, responses={201: PolicyState})
     def post(self, request: Request) -> Response:
         """Save a new version of an agent's policy."""
-        return Response(_show_policy(save_policy(self.member, PolicySpec.parse(request.data))), status=201)
+        return Response(_show_policy(save_policy(self.member, read_policy(request.data))), status=201)

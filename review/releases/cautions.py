@@ -10,9 +10,10 @@ from campaigns.engine.models import Campaign
 from evalhub.teams.models import AuditEntry
 from evalhub.text import counted, shorten
 from review.queue.models import Dispute, Label
-from review.releases.evidence import HELPING_MODELS, Evidence, address_of, why_not_counted
+from review.releases.evidence import Evidence, address_of, why_not_counted
 from review.releases.models import Policy, Release, Signature
 from review.releases.policies import differences
+from review.releases.reviewed import assessments, standing_words
 
 SHOWN_ACTIONS = ("policy.saved", "trust_policy.saved", "member.added", "member.changed", "member.removed")
 
@@ -30,7 +31,7 @@ def cautions(
         *_of_policy(policy, campaigns, evidence),
         *_of_campaigns(campaigns, evidence),
         *_of_agent(release, policy, evidence),
-        *_of_reviews(release, evidence),
+        *_of_grading(release, evidence),
         *_of_history(release, evidence.baseline),
     ]
 
@@ -38,6 +39,8 @@ def cautions(
 def _of_policy(policy: Policy, campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator[str]:
     if is_unconfirmed(policy):
         yield "No approver has chosen the rules or the test tasks. They are the default."
+        for role, model in policy.helpers.items():
+            yield f"The tester chose the {role}: {model}. A lenient one would flatter the agent."
     versions = Policy.objects.filter(agent_name=policy.agent_name).order_by("number")
     # Against the policy that held when the first results came, so that small steps add up.
     first = campaigns and (versions.filter(created_at__lt=campaigns[0].created_at).last() or versions.first())
@@ -57,10 +60,6 @@ def _of_campaigns(campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator
                 f"The campaign {campaign} was cancelled after {campaign.trials_done:,} of "
                 f"{counted(campaign.trials_total, 'try', 'tries')}. Those that finished count."
             )
-        for key, did in HELPING_MODELS.items():
-            if model := campaign.spec.get(key):
-                named = " at ".join(filter(None, [model.get("model"), model.get("url")]))
-                yield f"In {campaign}, the model {named} {did}. The tester chose it, not the policy."
     if len(evidence.campaigns) > 1:
         yield f"It was run {len(evidence.campaigns)} times. Every run counts, not only the best."
     if others := len(campaigns) - len(evidence.campaigns):
@@ -100,7 +99,10 @@ def _of_agent(release: Release, policy: Policy, evidence: Evidence) -> Iterator[
         )
 
 
-def _of_reviews(release: Release, evidence: Evidence) -> Iterator[str]:
+def _of_grading(release: Release, evidence: Evidence) -> Iterator[str]:
+    for judge, found in assessments(evidence.judges if evidence.campaigns else []).items():
+        if found.standing != "trusted":
+            yield f"These figures rest on the AI judge “{judge}”, which is {standing_words(found)}."
     labels = Label.objects.filter(reviewer=release.requested_by, item__trial__campaign__in=evidence.campaigns)
     if labels.exists():
         yield f"{release.requested_by}, who asks for this release, is among those who reviewed its tries."
@@ -138,6 +140,7 @@ def changes_since(release: Release, baseline: Signature | None) -> list[dict[str
         wanted |= Q(search_text__endswith=f" {action}")
     return [
         {key: entry[key] for key in ("at", "actor", "summary")}
+        | {"invited_by": entry["details"].get("invited_by") or ""}
         for entry in _entries_since(baseline).filter(wanted)
         if entry["details"].get("agent", release.agent_name) == release.agent_name
     ]

@@ -11,7 +11,9 @@ from campaigns.reports.figures import Figures
 from campaigns.reports.tally import scored
 from evalhub.stats.intervals import Estimate
 from evalhub.text import counted, digest, dump_json, shorten
+from review.queue.samples import is_high_risk
 from review.releases import answers, cautions, traffic
+from review.releases.bars import percent_beside
 from review.releases.evidence import (
     Evidence,
     address_of,
@@ -20,7 +22,7 @@ from review.releases.evidence import (
     released,
     why_not_counted,
 )
-from review.releases.gate import decide_gate, percent_beside
+from review.releases.gate import decide_gate
 from review.releases.models import Policy, Release
 from review.releases.policies import policy_of
 from review.releases.schema import GateResult
@@ -156,6 +158,7 @@ def _policy(policy: Policy) -> dict[str, Any]:
         "golden_set_id": policy.golden_version.golden_set_id,
         "tasks": policy.golden_version.task_count,
         "checks": [check.name or check.describe() for check in policy.spec.checks],
+        "helpers": policy.helpers,
         "settings": policy.settings,
     }
 
@@ -206,8 +209,7 @@ def _worst_failures(evidence: Evidence) -> dict[str, Any]:
 
     def badness(key: str) -> tuple[int, bool, float]:
         _, facets, tally = evidence.tasks[key]
-        is_risky = "high" in map(str.casefold, facets.get("risk", ()))
-        return tally.get("safety.failed", 0), is_risky, 1 - tally.get("passed", 0) / scored(tally)
+        return tally.get("safety.failed", 0), is_high_risk(facets), 1 - tally.get("passed", 0) / scored(tally)
 
     failing = [
         key for key, task in evidence.tasks.items() if scored(task.tally) > task.tally.get("passed", 0)

@@ -12,14 +12,9 @@ from campaigns.harness.checks.base import Check
 from campaigns.reports.tally import Tally, add, scored
 from evalhub.db import read_columns
 from evalhub.text import counted, digest
+from review.queue.samples import judges_of
 from review.releases.models import Policy, Release, Signature
-
-# Models that sway a campaign's verdicts, and that no policy names, with what each does.
-HELPING_MODELS = {
-    "policy_judge": "decided whether the user had agreed",
-    "claim_judge": "decided whether a failed try claimed success",
-    "simulated_user": "played the user",
-}
+from review.releases.schema import HELPERS, helper_mark
 
 
 class Undecided(Exception):
@@ -73,8 +68,7 @@ def holding_decisions(agent_name: str) -> QuerySet[Signature]:
 def campaign_evidence(campaign: Campaign) -> Evidence:
     unfinished = campaign.status != Campaign.Status.FINISHED
     missing = f"The campaign is {campaign.status}, not finished." if unfinished else ""
-    judges = campaign.spec.get("judges", [])
-    return Evidence([campaign], campaign.k, judges, released(campaign.agent_name), missing)
+    return Evidence([campaign], campaign.k, judges_of(campaign), released(campaign.agent_name), missing)
 
 
 def campaigns_of(agent_name: str, version: str) -> list[Campaign]:
@@ -111,13 +105,16 @@ def why_not_counted(campaign: Campaign, policy: Policy) -> str:
         return "Its environment is not the policy's."
     if campaign.spec.get("faults"):
         return "Its tools were made to fail, which the policy does not ask for."
-    if judge_marks(campaign.spec.get("judges", [])) != judge_marks(policy.settings["judges"]):
+    if judge_marks(judges_of(campaign)) != judge_marks(policy.settings["judges"]):
         return "Its judges are not the policy's."
-    for judge in campaign.spec.get("judges", []):
+    for judge in judges_of(campaign):
         # A version fixes what a judge is asked, but not who answers.
         stored = JudgeVersion.objects.get(name=judge["name"], version=judge["version"]).settings
         if any(judge.get(key) != stored.get(key) for key in ("url", "dimension")):
             return f"The judge {judge['name']} was not used as it is stored."
+    for helper, role in HELPERS.items():
+        if helper_mark(campaign.spec, helper) != helper_mark(policy.settings, helper):
+            return f"Its {role} is not the policy's."
     if policy.spec.address and address_of(campaign).rstrip("/") != policy.spec.address.rstrip("/"):
         return f"It called {address_of(campaign)}, not the policy's address."
     return ""

@@ -4,8 +4,9 @@ from django import forms
 from django.http import QueryDict
 
 from campaigns.agents.models import AgentVersion, JudgeVersion
+from campaigns.engine.model_forms import HelpersForm, ModelChoice
 from campaigns.environments.forms import EnvironmentChoice
-from campaigns.gates import RULES, kind_of
+from campaigns.gates import RULES, kind_of, read_gate
 from campaigns.golden.models import GoldenSet, GoldenVersion
 from campaigns.harness.checks import CHECKS
 from evalhub.errors import Refusal
@@ -14,7 +15,8 @@ from evalhub.forms import Form, Rows, SchemaForm
 from evalhub.teams.signin.forms import ConfirmForm
 from evalhub.text import counted
 from review.releases.models import Signature
-from review.releases.schema import MAX_COMMENT, PolicySettings, PolicySpec
+from review.releases.policies import default_settings
+from review.releases.schema import HELPERS, MAX_COMMENT, PolicySettings, PolicySpec
 
 
 class RequestForm(Form):
@@ -64,6 +66,25 @@ class Sources(Form):
             del fields["judges"]
 
 
+class Helpers(HelpersForm):
+    """Offers those that the agent was tested with too, as they need not be stored."""
+
+    def __init__(self, data: QueryDict | None, policy: dict[str, Any]) -> None:
+        known = default_settings(policy["agent"]) | policy
+        super().__init__(data, known)
+        self.fields["consent"] = ModelChoice(
+            known.get("policy_judge"), "The first judge", label="Whether the user had agreed is told by"
+        )
+        self.advanced = ()
+        for name, helper in zip(("consent", "claims", "plays"), HELPERS, strict=True):
+            if not policy.get(helper):
+                self.fields[name].initial = ""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return super().values | {"policy_judge": self.cleaned_data["consent"]}
+
+
 class PolicyForm:
     """The parts of the policy page, which together make one spec."""
 
@@ -72,12 +93,17 @@ class PolicyForm:
         self.sources = Sources(data, initial)
         self.settings = SchemaForm(PolicySettings, data, initial=initial)
         self.environment = EnvironmentChoice(data, initial)
+        self.helpers = Helpers(data, initial)
         self.checks = Rows("checks", CHECKS, data, key="type", initial=initial.get("checks"))
         self.gate = Rows("gate", RULES, data, kind_of=kind_of, initial=initial["gate"])
         self.refusal = ""
+        if data is None:  # Each rule is headed by what it says, as a manager knows it from the release.
+            k = initial.get("k") or initial["trials"]
+            for row, rule in zip(self.gate.rows, read_gate(initial["gate"]), strict=True):
+                row["title"] = rule.wording(k)
 
     def spec(self) -> PolicySpec:
-        parts = (self.sources, self.environment, self.settings, self.checks, self.gate)
+        parts = (self.sources, self.environment, self.settings, self.helpers, self.checks, self.gate)
         if not all([part.is_valid() for part in parts]):  # noqa: C419 (every part shows its errors)
             raise Refusal("Something below needs mending.")
         golden = self.sources.versions[self.sources.cleaned_data["golden_set"]]
@@ -89,5 +115,6 @@ class PolicyForm:
             "checks": self.checks.values,
             "gate": self.gate.values,
             **self.environment.values,
+            **self.helpers.values,
         }
         return PolicySpec.parse(self.settings.value.dump() | chosen)

@@ -1,7 +1,6 @@
 """Holds a gate's rules against evidence. docs/reference/releases.md gives the reasoning."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,8 @@ from evalhub.stats.comparison import difference
 from evalhub.stats.intervals import Estimate, estimate, tasks_to_decide, tidy
 from evalhub.stats.reliability import Values
 from evalhub.text import counted
-from evalhub.wording import money, percent
+from evalhub.wording import money
+from review.releases.bars import AgainstBar, digits_beside, percent_beside
 from review.releases.evidence import Evidence, Undecided, campaign_evidence, holding_decisions, tries
 from review.releases.reviewed import corrected_bounds, judges_verdict
 from review.releases.schema import GateResult, RuleResult, Verdict
@@ -83,75 +83,6 @@ def _decide(rule: Rule, evidence: Evidence) -> RuleResult:
     return RuleResult(rule=rule.wording(evidence.k), **found)
 
 
-def digits_beside(value: float, bars: Sequence[float], fewest: int = 0) -> int:
-    """The fewest decimals that leave a number on its own side of every bar: 79.6 beside 80 needs one."""
-    for digits in range(fewest, 12):
-        shown = float(f"{value:.{digits}f}")
-        if all(np.sign(round(shown - bar, 10)) == np.sign(round(value - bar, 10)) for bar in bars):
-            break
-    return digits
-
-
-def percent_beside(value: float, *bars: float) -> str:
-    return percent(
-        value, digits_beside(value * 100, [bar * 100 for bar in (0, 1, *bars)], int(0 < value < 0.02))
-    )
-
-
-@dataclass
-class Test:
-    """One figure against one bar, with unscored trials left out, at their worst and at their best."""
-
-    plain: Estimate | None
-    worst: Estimate
-    best: Estimate
-    bar: float
-    is_floor: bool
-    holds: Callable[[Estimate], bool]
-    write: Callable[[float], str]
-    state: Callable[[str], str]  # The finding as a sentence, given the written value.
-    unscored: str  # What the worst and the best differ by.
-    tasks_needed: Callable[[], int | None] = lambda: None
-
-    def clears(self, end: float) -> bool:
-        return end >= self.bar if self.is_floor else end <= self.bar
-
-    def outcome(self, by: str) -> dict[str, Any]:
-        is_met = self.holds(self.worst) and self.holds(self.best)
-        if not is_met and (self.holds(self.worst) or self.holds(self.best)):
-            ends = f"{self.write(self.worst['value'])} at worst and {self.write(self.best['value'])} at best"
-            reason = f"It hangs on {self.unscored}: the figure is {ends}."
-            return {"verdict": "undecided", "certain": False, "reason": reason, "estimate": self.plain}
-        deciding = self.worst if is_met else self.best
-        ends_agree = [self.clears(deciding[end]) == is_met for end in ("low", "high")]
-        certain = all(ends_agree)
-        # The words must show the figure that decided, wherever the usual one would tell another story.
-        usual = self.plain or deciding
-        tells_same = self.holds(usual) == is_met and ends_agree == [
-            self.clears(usual["low"]) == is_met,
-            self.clears(usual["high"]) == is_met,
-        ]
-        shown = usual if self.plain and tells_same else deciding
-        reason = self.state(self.write(shown["value"]))
-        reason += f" (likely {self.write(shown['low'])} to {self.write(shown['high'])})"
-        if shown is deciding and deciding != self.plain and self.worst != self.best:
-            reason += f", taking the {'worst' if is_met else 'best'} view of {self.unscored}"
-        found = {"verdict": "met" if is_met else "failed", "certain": certain, "estimate": shown}
-        if certain:
-            return found | {"reason": f"{reason}. That is not down to luck."}
-        if by == "value":
-            return found | {"reason": f"{reason}. {self._doubt(is_met, shown)}"}
-        needed = self.tasks_needed()
-        more = f"With results like these, {needed:,} tasks would decide it." if needed else ""
-        reason = f"{reason}. That is proof neither way. {more}".strip()
-        return found | {"verdict": "undecided", "reason": reason, "tasks_to_decide": needed}
-
-    def _doubt(self, is_met: bool, shown: Estimate) -> str:
-        if is_met and shown["value"] == self.bar == (1 if self.is_floor else 0):
-            return "No test can rule out a rare slip, so this is within the noise."
-        return "That is within the noise: more tasks could tip it the other way."
-
-
 def _values(metric: str, tallies: Sequence[Tally], k: int, unscored: Unscored) -> Values:
     if metric == "violation_rate":
         return 1 - Figures([_with_unknown_safety(tally) for tally in tallies], unscored).dimension_shares(
@@ -197,7 +128,7 @@ def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
         raise Undecided("One try a task shows no gap.")
     if rule.metric == "gap":  # A pass can widen it or narrow it.
         best, *_, worst = sorted(filter(None, [plain, worst, best]), key=lambda one: one["value"])
-    test = Test(
+    test = AgainstBar(
         plain,
         worst,
         best,
@@ -261,7 +192,7 @@ def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) ->
 
     changed = sum(before["tasks"][key][0] != evidence.tasks[key].fingerprint for key in keys)
     on = f"on {counted(len(keys), 'shared task')}" + (f", {changed:,} of them edited" if changed else "")
-    test = Test(
+    test = AgainstBar(
         plain,
         worst,
         best,

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.db import transaction
 from django.dispatch import receiver
-from django.urls import reverse
 
 from campaigns.engine.lifecycle import campaign_ended, campaign_paused
 from campaigns.engine.models import Campaign
@@ -59,7 +58,7 @@ def tell_signers(release: Release) -> None:
         Topic.EVIDENCE_CHANGED,
         f"Later evidence: the gate of {release} is now {gate.verdict}",
         f"The sign-off holds until an approver revokes it.\n{reasons}".strip(),
-        reverse("release", args=[release.pk]),
+        release.get_absolute_url(),
         to=[member for member in members if member.can(Ability.VIEW)],
     )
 

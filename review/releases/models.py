@@ -9,7 +9,7 @@ from campaigns.golden.models import GoldenVersion
 from evalhub.db import JSONText
 from evalhub.teams.models import TeamOwned, User
 from evalhub.teams.scoping import TeamManager
-from review.releases.schema import PolicySpec
+from review.releases.schema import HELPERS, PolicySpec, helper_words
 
 
 class Policy(TeamOwned):
@@ -28,6 +28,12 @@ class Policy(TeamOwned):
     @cached_property
     def spec(self) -> PolicySpec:
         return PolicySpec.parse(self.settings)
+
+    @property
+    def helpers(self) -> dict[str, str]:
+        """Those that it names, in words."""
+        named = {key: role for key, role in HELPERS.items() if key in self.settings}
+        return {role: helper_words(self.settings, key) for key, role in named.items()}
 
 
 class Release(TeamOwned):

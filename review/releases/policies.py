@@ -5,6 +5,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
+from campaigns.agents.borrowing import model_settings, with_stored_model
 from campaigns.agents.models import AgentVersion, JudgeVersion
 from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, start_campaign
@@ -17,9 +18,9 @@ from evalhub.teams import audit
 from evalhub.teams.access import demand
 from evalhub.teams.members import lock_team
 from evalhub.teams.models import Ability, Membership, Team
-from review.releases.evidence import HELPING_MODELS, campaigns_of, check_marks
+from review.releases.evidence import campaigns_of, check_marks
 from review.releases.models import Policy, Release
-from review.releases.schema import PolicySpec
+from review.releases.schema import HELPERS, PolicySpec, helper_words
 
 DEFAULT_GATE = [
     {"metric": "pass_hat", "min": 0.8},
@@ -27,6 +28,13 @@ DEFAULT_GATE = [
     {"metric": "violation_rate", "max": 0},
 ]
 DEFAULT_TRIALS = 5
+
+
+def read_policy(given: Any) -> PolicySpec:
+    """A helper may be given by the name of a stored judge or model agent."""
+    if isinstance(given, dict):
+        given = given | {helper: with_stored_model(given.get(helper), helper) for helper in HELPERS}
+    return PolicySpec.parse(given)
 
 
 def policy_of(agent_name: str) -> Policy | None:
@@ -59,6 +67,9 @@ def default_settings(agent_name: str) -> dict[str, Any]:
         "checks": run.spec["checks"],
         "environment": run.spec.get("environment"),
         "judges": [{"name": judge["name"], "version": judge["version"]} for judge in run.spec["judges"]],
+        "policy_judge": model_settings(run.spec.get("policy_judge", {})) or None,
+        "claim_judge": model_settings(run.spec.get("claim_judge", {})) or None,
+        "simulated_user": run.spec.get("simulated_user"),
         "trials": run.k if run.k > 1 else DEFAULT_TRIALS,  # One try says nothing of “every time”.
     }
 
@@ -121,6 +132,7 @@ def differences(before: PolicySpec, after: PolicySpec) -> list[str]:
             "signatures": spec.signatures,
             "environment": " ".join(spec.environment.dump().values()) if spec.environment else "none",
             "address": spec.address or "any",
+            **{role: helper_words(spec.dump(), helper) for helper, role in HELPERS.items()},
         }
 
     def several(spec: PolicySpec) -> dict[str, str]:
@@ -158,7 +170,7 @@ def run_under_policy(editor: Membership, release: Release) -> Campaign:
             f"{release} is reached by relay, so only `evalhub run` can run it. Give that campaign the "
             f"policy's checks and judges, {policy.golden_version} and {policy.spec.trials_needed} trials."
         )
-    kept = ("name", "concurrency", "requests_per_minute", "max_cost", *HELPING_MODELS)
+    kept = ("name", "concurrency", "requests_per_minute", "max_cost")
     agent = last.get("agent") or {"name": release.agent_name, "version": release.agent_version}
     spec = {"name": policy.spec.golden_set} | {key: last[key] for key in kept if key in last}
     spec |= {
@@ -168,6 +180,6 @@ def run_under_policy(editor: Membership, release: Release) -> Campaign:
         "agent": agent | ({"url": policy.spec.address} if policy.spec.address else {}),
         "trials": policy.spec.trials_needed,
         "k": policy.spec.headline_k,
-        "environment": policy.settings.get("environment"),
+        **{key: policy.settings.get(key) for key in ("environment", *HELPERS)},
     }
     return start_campaign(editor, read_spec(spec))

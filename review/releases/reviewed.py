@@ -9,7 +9,11 @@ from review.calibration.corrected import corrected_figures
 from review.calibration.standing import Assessment, assess_judge
 from review.releases.evidence import Evidence, Undecided, tries
 
-STANDINGS = {"trusted": "trusted", "not_trusted": "not trusted", "needs_labels": "not checked enough yet"}
+STANDINGS = {
+    "trusted": "trusted",
+    "not_trusted": "not trusted",
+    "needs_labels": "not yet checked enough by people",
+}
 
 
 class Bounds(NamedTuple):
@@ -45,8 +49,7 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
         ends = [figures.as_failed[rule.metric], figures.as_passed[rule.metric]]
         unread = trials
         if (found := getattr(figures, rule.metric)) and ends[0] and ends[1]:
-            population = figures.sources[0].sample.population
-            unread = max(0, trials - sum(n for _, n in population.values()))
+            unread = max(0, trials - figures.sources[0].sample.drawn_from)
             low, high = sorted(filter(None, ends), key=lambda one: one["value"], reverse=not rule.is_floor)
             plain.append((found, trials - unread))
             worst.append((low, trials - unread))

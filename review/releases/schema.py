@@ -1,15 +1,39 @@
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from campaigns.gates import Gate
 from campaigns.harness.checks import AnyCheck
+from campaigns.harness.user import SimulatedUser
 from campaigns.spec import MAX_TRIALS_PER_TASK
-from evalhub.schema import ADVANCED, MULTILINE, Name, Schema
+from evalhub.outbound.model import Model
+from evalhub.schema import ADVANCED, Name, Schema
 from evalhub.stats.intervals import Estimate
 
 MAX_COMMENT = 4000
 Verdict = Literal["met", "failed", "undecided"]
+
+# Models other than the judges that sway a campaign's verdicts.
+HELPERS = {
+    "policy_judge": "judge of the user's agreement",
+    "claim_judge": "judge of claimed success",
+    "simulated_user": "simulated user",
+}
+# What decides a helper's answers. Its key, price and patience may change.
+_CONDUCT = ("kind", "url", "model", "temperature", "max_tokens", "parameters", "manner", "max_turns")
+
+
+def helper_mark(settings: dict[str, Any], helper: str) -> dict[str, Any]:
+    """Equal for a policy and a campaign whose helpers answer alike, or that both have none."""
+    return {key: value for key, value in (settings.get(helper) or {}).items() if key in _CONDUCT}
+
+
+def helper_words(settings: dict[str, Any], helper: str) -> str:
+    mark = helper_mark(settings, helper)
+    if not mark:
+        return "none"
+    rest = [f"{key.replace('_', ' ')} {mark[key]}" for key in _CONDUCT[3:] if mark.get(key, {}) != {}]
+    return f"{mark['model']} at {mark['url']}" + (f" ({', '.join(rest)})" if rest else "")
 
 
 class RuleResult(BaseModel):
@@ -64,6 +88,9 @@ class PolicySpec(PolicySettings):
     checks: list[AnyCheck] = Field([], max_length=100)
     judges: list[VersionName] = Field([], max_length=100)
     environment: VersionName | None = None
+    policy_judge: Model | None = None
+    claim_judge: Model | None = None
+    simulated_user: SimulatedUser | None = None
     gate: Gate
 
     @model_validator(mode="after")
@@ -85,10 +112,4 @@ class PolicySpec(PolicySettings):
 class ReleaseRequest(Schema):
     agent: Name
     version: Name
-    note: str = Field(
-        "",
-        max_length=MAX_COMMENT,
-        title="Note for the approvers",
-        description="What is new in this version, and why it should ship.",
-        json_schema_extra=MULTILINE,
-    )
+    note: str = Field("", max_length=MAX_COMMENT, description="For the approvers.")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db import transaction
-from django.urls import reverse
 
 from campaigns.agents.models import AgentVersion
 from campaigns.engine.models import Trial
@@ -79,7 +78,8 @@ def withdraw_release(editor: Membership, release_id: int) -> Release:
 
 def _ask_for_signature(release: Release, text: str) -> None:
     subject = f"{release} waits for a signature"
-    notify(release.team, Topic.SIGNATURE_WANTED, subject, text.strip(), reverse("release", args=[release.pk]))
+    text = f"{text.strip()}\nThe page says whether it is ready, and what risk remains. You decide there."
+    notify(release.team, Topic.SIGNATURE_WANTED, subject, text, release.get_absolute_url())
 
 
 def approvals(release: Release, dossier: Dossier) -> list[Signature]:
@@ -154,9 +154,9 @@ def _check_approval(
     is_met = dossier["gate"]["verdict"] == "met"
     if exception == is_met:
         raise Refusal(
-            "The gate is met, so no exception is needed."
+            "The rules are met, so no exception is needed."
             if is_met
-            else "The gate is not met. It can be approved only with an exception and a written reason."
+            else "The rules are not met. It can be approved only with an exception and a written reason."
         )
     if is_unconfirmed(start_policy(approver.team, release.agent_name)) and not accepts_policy:
         raise Refusal(
@@ -205,7 +205,16 @@ def _sign(
     elif not release.decision:
         release.decision, release.told_verdict = signature, dossier["gate"]["verdict"]
     release.save()
+    if release.status != Status.WAITING:
+        _tell_requester(release, signature)
     return signature
+
+
+def _tell_requester(release: Release, signature: Signature) -> None:
+    subject = f"{release} is {release.get_status_display().lower()}"
+    text = f"Signed by {signature.name}. {signature.comment}".strip()
+    to = [one for one in Membership.objects.filter(user=release.requested_by) if one.can(Ability.VIEW)]
+    notify(release.team, Topic.SIGNATURE_WANTED, subject, text, release.get_absolute_url(), to)
 
 
 def facts_of(signature: Signature) -> dict[str, Any]:

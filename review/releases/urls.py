@@ -1,6 +1,6 @@
 from django.urls import path
 
-from review.releases import api, views
+from review.releases import api, policy_views, views
 
 urlpatterns = [
     path("releases/", views.release_list, name="releases"),
@@ -10,8 +10,8 @@ urlpatterns = [
     path("releases/<int:release_id>/withdraw/", views.withdraw, name="release-withdraw"),
     path("releases/<int:release_id>/run/", views.run, name="release-run"),
     path("releases/<int:release_id>/bundle/", views.bundle, name="release-bundle"),
-    path("releases/policies/<int:agent_id>/", views.policy_page, name="release-policy"),
-    path("releases/policies/<int:agent_id>/edit/", views.edit_policy, name="release-policy-edit"),
+    path("releases/policies/<int:agent_id>/", policy_views.policy_page, name="release-policy"),
+    path("releases/policies/<int:agent_id>/edit/", policy_views.edit_policy, name="release-policy-edit"),
     path("campaigns/<int:campaign_id>/gate/", views.campaign_panel, name="campaign-gate"),
     path("api/v1/campaigns/<int:campaign_id>/gate/", api.CampaignGate.as_view()),
     path("api/v1/releases/", api.Releases.as_view()),

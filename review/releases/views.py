@@ -27,18 +27,15 @@ from review.releases.api import bundle_response
 from review.releases.cautions import is_unconfirmed
 from review.releases.dossier import campaign_line, dossier_of
 from review.releases.evidence import campaigns_of, pooled_evidence, released, why_not_counted
-from review.releases.forms import PolicyForm, RequestForm, SignForm
+from review.releases.forms import RequestForm, SignForm
 from review.releases.gate import campaign_gate, decide_gate
 from review.releases.later import changed_gate
 from review.releases.models import Policy, Release, Signature
 from review.releases.policies import (
     current_policies,
-    default_settings,
-    differences,
     policy_of,
     policy_warnings,
     run_under_policy,
-    save_policy,
 )
 from review.releases.records import erasures_of
 from review.releases.schema import ReleaseRequest
@@ -184,46 +181,6 @@ def run(request: TeamRequest, release_id: int) -> HttpResponse:
 @requires(Ability.VIEW)
 def bundle(request: TeamRequest, release_id: int) -> FileResponse:
     return bundle_response(get_object_or_404(Release, pk=release_id))
-
-
-@requires(Ability.VIEW)
-def policy_page(request: TeamRequest, agent_id: int) -> HttpResponse:
-    agent = get_object_or_404(AgentVersion, pk=agent_id)
-    versions = list(
-        Policy.objects.filter(agent_name=agent.name).select_related("created_by").order_by("-number")
-    )
-    context: dict[str, object] = {"agent": agent}
-    if versions:
-        policy, spec = versions[0], versions[0].spec
-        context |= {
-            "policy": policy,
-            "rules": [rule.wording(spec.headline_k) for rule in spec.gate],
-            "warnings": policy_warnings(policy),
-            "history": [
-                (after, differences(before.spec, after.spec))
-                for after, before in zip(versions, [*versions[1:], versions[-1]], strict=True)
-            ],
-        }
-    return render(request, "review/releases/policy.html", context)
-
-
-@requires(Ability.APPROVE)
-def edit_policy(request: TeamRequest, agent_id: int) -> HttpResponse:
-    agent = get_object_or_404(AgentVersion, pk=agent_id)
-    policy = policy_of(agent.name)
-    initial = policy.settings if policy else default_settings(agent.name)
-    form = PolicyForm(request.POST if request.method == "POST" else None, initial)
-    if request.method == "POST":
-        try:
-            save_policy(request.member, form.spec())
-        except Refusal as refusal:
-            form.refusal = str(refusal)
-        else:
-            messages.success(
-                request, "The policy is saved. Releases that wait are held against it from now on."
-            )
-            return redirect("release-policy", agent.pk)
-    return render(request, "review/releases/edit_policy.html", {"agent": agent, "form": form})
 
 
 @requires(Ability.VIEW)

@@ -76,6 +76,17 @@ def test_a_gate_gets_only_the_first_sample_of_its_slice_and_only_once_complete(a
     assert corrected_figures(campaign, {"language": "TR"}, completed_only=True).mean["value"] == 1
 
 
+def test_a_gates_mean_cannot_be_had_from_the_other_kind_by_leaving_the_first_sample_unfinished(api):
+    campaign = Campaign.objects.get(pk=imported(api, tasks(4, "11", "a")))
+    first = draw(api, campaign.pk)
+    review(api, first, lambda item: {"verdict": "fail"}, limit=5)
+    review(api, draw(api, campaign.pk, "task"))
+    figures = corrected_figures(campaign, completed_only=True)
+    assert (figures.mean, figures.pass_hat["value"]) == (None, 1)
+    review(api, first, lambda item: {"verdict": "fail"})
+    assert corrected_figures(campaign, completed_only=True).mean["value"] == 0
+
+
 def test_unsure_is_left_out_counted_and_tried_both_ways_for_gates(api):
     campaign = imported(api, tasks(4, "1", "a"))
     review(api, draw(api, campaign), by_table({"a0": "1", "a1": "1", "a2": "0", "a3": "?"}))

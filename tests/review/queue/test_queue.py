@@ -295,3 +295,16 @@ def test_labels_are_exported_with_notes_as_text(api, pages, ann):
     file = pages.get(f"/campaigns/{campaign}/labels/").content.decode("utf-8-sig")
     row = list(csv.DictReader(io.StringIO(file)))[1]
     assert (row["task"], row["verdict"], row["note"]) == ("t0", "fail", "'=SUM(A1)")
+
+
+@pytest.mark.parametrize("opened", ["items", "settle", "claim"])
+def test_nobody_can_look_at_a_draw_and_then_choose_another(api, pages, opened):
+    campaign = imported(api, tasks(6))
+    first, second, third = (draw(api, campaign, size=4) for _ in range(3))
+    if opened == "claim":
+        claim(api, second)
+    else:
+        pages.get(f"/review/{opened}/{Item.objects.filter(sample=second)[0].pk}/")
+    for sample in (first, second, third):
+        pages.post(f"/review/samples/{sample}/edit/", {"withdraw": ""})
+    assert set(Sample.objects.values_list("id", flat=True)) == {first, second}

@@ -3,7 +3,7 @@ import pytest
 from campaigns.gates import read_gate
 from evalhub.errors import Refusal
 from review.queue.models import Sample
-from review.releases.gate import percent_beside
+from review.releases.bars import percent_beside
 
 MEAN = {"metric": "mean", "min": 0.8}
 PROOF = {"by": "interval"}

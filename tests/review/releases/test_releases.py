@@ -3,9 +3,12 @@
 import re
 
 import pytest
+from click.testing import CliRunner
 from django.db.models import ProtectedError
 from django.test import Client
 
+from campaigns.engine.models import Campaign
+from evalhub.cli.main import main
 from evalhub.teams.models import AuditEntry, Notice
 from evalhub.teams.services import issue_service_token
 from review.releases.models import Policy, Signature
@@ -312,17 +315,73 @@ def test_the_policy_form_keeps_its_version_of_the_set_and_offers_the_newest(ran,
     assert re.findall(r">(tasks v.*?)</option>", page) == ["tasks v1 (4 tasks)", "tasks v3 (2 tasks)"]
 
 
-def test_a_model_that_the_policy_does_not_name_is_pointed_out_and_kept_for_the_next_run(ran, desk, pages):
-    lenient = {"kind": "openai-chat", "url": "http://127.0.0.1:9/lenient", "model": "yes-man"}
-    ran(GOOD, policy_judge=lenient, simulated_user=lenient)
-    release = desk()
-    pages.post(f"/releases/{release.id}/run/")
-    for did in ("decided whether the user had agreed", "played the user"):
-        assert release.cautions.count(f"yes-man at http://127.0.0.1:9/lenient {did}") == 2
-
-
 def test_the_server_starts_no_run_of_an_agent_that_it_cannot_reach(ran, desk, pages):
     ran(["1"] * 4, relay=True)
     release = desk()
     assert "only `evalhub run` can run it" in pages.post(f"/releases/{release.id}/run/", follow=True).text
     assert not release.state()["evidence"]["is_unfinished"]
+
+
+LENIENT = {"kind": "openai-chat", "url": "http://127.0.0.1:9/lenient", "model": "yes-man"}
+
+
+@pytest.mark.parametrize("helper", ["policy_judge", "claim_judge", "simulated_user"])
+def test_only_campaigns_with_the_policys_helper_count(ran, desk, set_policy, pages, helper):
+    strict = LENIENT | {"model": "strict"}
+    for model in (LENIENT, strict | {"temperature": 2}, None):
+        ran(GOOD, **{helper: model})
+    ran(BAD, **{helper: strict | {"timeout": 5}})
+    set_policy(**{helper: strict})
+    release = desk()
+    assert (release.verdict, "strict at http://127.0.0.1:9/lenient" in release.page()) == ("failed", True)
+    pages.post(f"/releases/{release.id}/run/")
+    lines = release.state()["evidence"]["campaigns"]
+    assert [not line["why_not"] for line in lines] == [False, False, False, True, True]
+    assert Campaign.objects.latest("id").spec[helper]["model"] == "strict"
+
+
+def test_the_default_policy_points_out_the_testers_helpers_and_the_form_can_drop_them(ran, desk, approver):
+    campaign = ran(GOOD, policy_judge=LENIENT, simulated_user=LENIENT | {"manner": "vague"})
+    release = desk()
+    assert (release.verdict, release.cautions.count("yes-man at http://127.0.0.1:9/lenient")) == ("met", 2)
+    form = {"golden_set": campaign.golden_version_id, "trials": 2, "signatures": 1, "user-plays": "="}
+    form |= {"user-manner": "vague", "gate": "0:bar", "gate-0-metric": "mean", "gate-0-min": 80}
+    browser_of(approver).post(f"/releases/policies/{campaign.agent_id}/edit/", form)
+    assert Policy.objects.latest("id").helpers == {
+        "simulated user": "yes-man at http://127.0.0.1:9/lenient (manner vague, max turns 10)"
+    }
+    assert "agreement from yes-man at http://127.0.0.1:9/lenient to none" in release.cautions
+
+
+def test_critical_tasks_are_high_risk_and_an_unchecked_judge_is_pointed_out(ran, desk):
+    ran(BAD, judges=[JUDGE]).tasks.update(facets={"risk": ["Critical"]})
+    release = desk()
+    evidence = release.state()["evidence"]
+    assert evidence["worst"]["lines"][0]["is_risky"]
+    assert not any("High-risk" in gap for gap in evidence["not_tested"])
+    assert "which is not yet checked enough by people" in release.cautions
+
+
+def test_the_requester_hears_of_the_decision(ran, desk, editor, settings):
+    settings.EMAIL_HOST = "mail.test"
+    ran(BAD)
+    desk().sign("reject", comment="Too shaky.")
+    notice = Notice.objects.filter(email=editor.user.email).latest("id")
+    assert (notice.subject, notice.text.endswith("Too shaky.")) == ("bot 1 is rejected", True)
+
+
+def test_the_bundle_of_a_withdrawn_release_says_so(ran, desk, set_policy, api, tmp_path):
+    ran(GOOD)
+    set_policy(signatures=2)
+    release, path = desk(), tmp_path / "bundle.zip"
+
+    def status():
+        path.write_bytes(api.get(f"releases/{release.id}/bundle/").getvalue())
+        return re.search(
+            r"release is (\w+)", CliRunner().invoke(main, ["audit", "verify", str(path)]).stdout
+        )[1]
+
+    release.sign()
+    assert status() == "waiting"
+    api.post(f"releases/{release.id}/withdraw/")
+    assert status() == "withdrawn"
