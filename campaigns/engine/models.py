@@ -42,6 +42,7 @@ class Campaign(TeamOwned):
         PROOF = "proof"
         SHADOW = "shadow"
         DAY = "day"
+        FIRST_LOOK = "first_look"  # At a day that is not over.
         FLAGGED = "flagged"  # Conversations with a thumbs down or a handoff.
 
     name = models.CharField(max_length=200)

@@ -55,7 +55,9 @@ def site(axe, live_server, everything, stranger):  # noqa: F811
     paths += [f"/releases/{under_way['release_id']}/", "/nowhere/"]
     client = browser_of(member)
     visits = [(client, path) for path in paths] + [(Client(), "/sign-in/")]
-    visits += [(browser_of(stranger), path) for path in ("/campaigns/", "/judges/?empty", "/production/?empty")]
+    visits += [
+        (browser_of(stranger), path) for path in ("/campaigns/", "/judges/?empty", "/production/?empty")
+    ]
     answers = {f"{n} {path}": visitor.get(path) for n, (visitor, path) in enumerate(visits)}
     pages = {path: answer.text for path, answer in answers.items() if b"<main" in answer.getvalue()}
     return client.cookies[settings.SESSION_COOKIE_NAME].value, pages
@@ -64,7 +66,9 @@ def site(axe, live_server, everything, stranger):  # noqa: F811
 def test_no_page_has_a_fault_that_axe_finds(axe, site, live_server, page):
     session, pages = site
     assert len(pages) > 80
-    page.context.add_cookies([{"name": settings.SESSION_COOKIE_NAME, "value": session, "url": live_server.url}])
+    page.context.add_cookies(
+        [{"name": settings.SESSION_COOKIE_NAME, "value": session, "url": live_server.url}]
+    )
     page.goto(f"{live_server.url}/campaigns/new/yaml/")
     page.evaluate(axe)  # By the debugger, which the pages' policy does not govern.
     page.evaluate(SHOW, "<title>Faulty</title><main><h1>Faulty</h1><input></main>")

@@ -13,19 +13,15 @@ from pydantic import Field, model_validator
 
 from campaigns.agents.versions import save_settings
 from campaigns.diagnosis.consistency.analyzer import guessed_schema
-from campaigns.engine.lifecycle import (
-    begin,
-    cancel_unfinished,
-)
+from campaigns.engine.lifecycle import begin, cancel_unfinished
 from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, write_run
-from campaigns.engine.writing import write_campaign
 from campaigns.golden.task import MAX_TURNS
 from campaigns.harness.sandbox.recording import Recording, recording_of
 from campaigns.production.conversations import lock_conversations
+from campaigns.production.grading import new_campaign, write_trials
 from campaigns.production.models import Conversation
 from campaigns.production.shadow.models import ShadowRun
-from campaigns.production.watch.judging import add_conversations
 from campaigns.production.watch.models import Watch
 from campaigns.production.watch.spec import WatchSpec
 from campaigns.spec import MAX_CONCURRENCY, MAX_TRIALS_PER_TASK, CampaignSpec
@@ -190,15 +186,9 @@ def _tools_of(spec: CampaignSpec, conversations: list[Conversation]) -> list[Too
 
 def _write_base(member: Membership, graders: WatchSpec, conversations: list[Conversation]) -> Campaign:
     """Production's own transcripts, waiting to be graded."""
-    spec = graders.grading(shorten(f"{graders.agent} in production, for a shadow run", 200))
+    base = new_campaign(member, graders, Campaign.Purpose.SHADOW, "in production, for a shadow run")
     versions = sorted({conversation.agent_version for conversation in conversations} - {""})
-    base = write_campaign(
-        member,
-        spec,
-        Campaign.Purpose.SHADOW,
-        source=Campaign.Source.PRODUCTION,
-        agent_name=graders.agent,
-        agent_version=shorten(", ".join(versions), 200),
-    )
-    add_conversations(base, conversations, [one.as_task() for one in conversations])
+    base.agent_version = shorten(", ".join(versions), 200)
+    write_trials(base, conversations)
+    base.save()
     return base

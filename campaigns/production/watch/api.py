@@ -10,6 +10,7 @@ from campaigns.production.watch.models import Watch
 from campaigns.production.watch.overview import MOST_DAYS, USUAL_DAYS, Overview, overview_of
 from campaigns.production.watch.settings import read_watch, set_watch, stop_watch
 from campaigns.production.watch.spec import WatchSpec
+from campaigns.production.watch.today import judge_today
 from evalhub.api import TeamAPI, page_of
 from evalhub.schema import Schema
 
@@ -57,3 +58,12 @@ class Stop(TeamAPI):
         """Judge no more days. The figures and the settings stay."""
         stop_watch(self.member, get_object_or_404(Watch, pk=watch_id))
         return Response(_state(Watch.objects.get(pk=watch_id)))
+
+
+class Today(TeamAPI):
+    @extend_schema(request=None, responses={201: Overview})
+    def post(self, request: Request, watch_id: int) -> Response:
+        """Judge a sample of today's conversations now. Its rate comes as the last day's `first_look`."""
+        watch = get_object_or_404(Watch, pk=watch_id)
+        judge_today(self.member, watch)
+        return Response(overview_of(watch).model_dump(mode="json"), 201)

@@ -11,7 +11,8 @@ from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.rows import count_results
 from campaigns.harness.results import TrialResult
 from campaigns.production.conversations import lock_conversations
-from campaigns.production.watch.judging import CONVERSATION_QUIET, new_campaign, write_trials
+from campaigns.production.grading import new_campaign, write_trials
+from campaigns.production.watch.judging import CONVERSATION_QUIET
 from campaigns.production.watch.models import Day, Visit, Watch
 from evalhub.db import update_rows
 from evalhub.teams.models import Membership
@@ -57,11 +58,11 @@ def send_flagged(member: Membership, watch: Watch, since: date, now: datetime) -
 
 def _finished_trials(member: Membership, watch: Watch, visits: list[Visit]) -> list[Trial]:
     if not watch.flagged_id:
-        watch.flagged = new_campaign(member, watch, Campaign.Purpose.FLAGGED, "thumbs down and handoffs")
+        watch.flagged = new_campaign(member, watch.spec, Campaign.Purpose.FLAGGED, "thumbs down and handoffs")
         watch.save(update_fields=["flagged"])
     assert watch.flagged_id
     campaign, now = lock(watch.flagged_id)
-    trials = write_trials(campaign, visits)
+    trials = write_trials(campaign, [visit.conversation for visit in visits])
     results = [(trial, TrialResult.model_validate(trial.result)) for trial in trials]
     for trial, result in results:
         trial.result["reason"] = result.reason or UNGRADED

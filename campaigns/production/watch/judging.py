@@ -1,7 +1,6 @@
 """A day's sample as a campaign: drawing it, ending it at the cap, and summing its verdicts onto the day."""
 
 from collections import Counter
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,11 +12,9 @@ from campaigns.diagnosis.breakdown import typed
 from campaigns.diagnosis.reading import read_more
 from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.models import Campaign, CampaignTask, Transcript, Trial
-from campaigns.engine.writing import Recorded, add_recorded, add_tasks, write_campaign
-from campaigns.golden.task import Task
 from campaigns.harness.results import TrialResult
 from campaigns.production.conversations import lock_conversations
-from campaigns.production.models import Conversation
+from campaigns.production.grading import new_campaign, write_trials
 from campaigns.production.watch.gap import verdict_key
 from campaigns.production.watch.models import Day, Visit, Watch
 from campaigns.production.watch.spec import WatchSpec
@@ -25,7 +22,7 @@ from campaigns.reports.tally import add
 from campaigns.spec import RegradeSpec
 from evalhub.db import update_rows
 from evalhub.teams.models import Membership
-from evalhub.text import digest, shorten
+from evalhub.text import digest
 
 BATCH = 200
 EXPORTERS_LAG = timedelta(minutes=5)
@@ -63,28 +60,6 @@ def is_due(day: Day, watch: Watch, now: datetime) -> bool:
     return not chosen.filter(conversation__ended_at__gt=now - CONVERSATION_QUIET).exists()
 
 
-def new_campaign(member: Membership, watch: Watch, purpose: str, what: str) -> Campaign:
-    spec = watch.spec.grading(f"{shorten(watch.agent_name, 150)}, {what}")
-    source = Campaign.Source.PRODUCTION
-    return write_campaign(member, spec, purpose, source=source, agent_name=watch.agent_name, max_cost=None)
-
-
-def write_trials(campaign: Campaign, visits: Sequence[Visit]) -> list[Trial]:
-    conversations = [visit.conversation for visit in visits]
-    tasks = [one.as_task() for one in conversations]
-    for task, one in zip(tasks, conversations, strict=True):
-        task.tags = [shorten(f"version {one.agent_version}", 200)] if one.agent_version else []
-    return add_conversations(campaign, conversations, tasks)
-
-
-def add_conversations(
-    campaign: Campaign, conversations: list[Conversation], tasks: list[Task]
-) -> list[Trial]:
-    """Each with its task, and one trial that waits to be graded."""
-    pairs = zip(add_tasks(campaign, tasks), conversations, strict=True)
-    return add_recorded(campaign, (Recorded(id, 1, one.transcript_id, one.as_result()) for id, one in pairs))
-
-
 def lock_day(day_id: int) -> Day:
     return Day.objects.select_for_update(no_key=True, of=["self"]).get(pk=day_id)
 
@@ -102,14 +77,15 @@ def draw_day(member: Membership, watch: Watch, day_id: int, concurrency: int) ->
     if is_first and ranks:
         day.share = ranks[-1][1] if len(ranks) > spec.max_judged else share
         day.campaign = new_campaign(
-            member, watch, Campaign.Purpose.DAY, f"production on {day.date.isoformat()}"
+            member, spec, Campaign.Purpose.DAY, f"production on {day.date.isoformat()}"
         )
         day.graders = graders_of(spec)
     if ranks and day.campaign_id:
         campaign, now = lock(day.campaign_id)
         campaign.max_cost = campaign.spec.get("max_cost")
-        if campaign.status != Status.CANCELLED and not has_spent_its_cap(campaign):
-            _add_trials(campaign, [id for id, _ in ranks[: spec.max_judged]])
+        room = spec.max_judged - campaign.trials_total
+        if room > 0 and campaign.status != Status.CANCELLED and not has_spent_its_cap(campaign):
+            _add_trials(campaign, [id for id, _ in ranks[:room]])
             campaign.concurrency, campaign.ended_at, day.is_open = concurrency, None, True
             set_status(campaign, Status.RUNNING, now)
     day.missed = _missed(day)
@@ -120,7 +96,8 @@ def _add_trials(campaign: Campaign, visit_ids: list[int]) -> None:
     for start in range(0, len(visit_ids), BATCH):
         some = Visit.objects.filter(pk__in=visit_ids[start : start + BATCH])
         visits = list(some.select_related("conversation__transcript").order_by("rank"))
-        for visit, trial in zip(visits, write_trials(campaign, visits), strict=True):
+        trials = write_trials(campaign, [visit.conversation for visit in visits])
+        for visit, trial in zip(visits, trials, strict=True):
             visit.trial = trial
         update_rows(Visit, visits, ["trial"])
 

@@ -61,6 +61,10 @@ class Day(models.Model):
     missed = models.PositiveIntegerField(default=0)  # Those of a lower rank that were not, all the same.
     is_capped = models.BooleanField(default=False)
 
+    first_look = models.OneToOneField(  # See campaigns.production.watch.today.
+        Campaign, null=True, on_delete=models.SET_NULL, related_name="+"
+    )
+
     last_summed = models.BigIntegerField(default=0)  # A trial's id.
     outcomes = JSONText(default=dict)  # Trials by outcome, and `spent` on grading them.
     verdicts = JSONText(default=dict)  # Trials by campaigns.production.watch.gap.verdict_key.

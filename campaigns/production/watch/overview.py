@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
-from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from campaigns.diagnosis.breakdown import TYPES
@@ -13,8 +12,9 @@ from campaigns.production.watch.alerts import Drift
 from campaigns.production.watch.gap import Gap, gap_of, sign_offs_of, weight_of
 from campaigns.production.watch.judging import graders_of, has_spent_its_cap
 from campaigns.production.watch.models import Day, Watch
+from campaigns.production.watch.today import today
 from campaigns.production.watch.traffic import under
-from campaigns.reports.tally import Tally, summed
+from campaigns.reports.tally import Tally, scored, summed
 from evalhub.stats.drift import BASELINE_DAYS, LEAST_JUDGED
 from evalhub.stats.intervals import Estimate, quantile_of_counts, weighted_rate
 from evalhub.wording import day_and_month
@@ -63,6 +63,14 @@ class Correction(BaseModel):
     judged: int = Field(description="Those that the sample was drawn from. Later arrivals are not in it.")
 
 
+class FirstLook(BaseModel):
+    campaign: int
+    drawn_at: datetime
+    status: str
+    rate: Estimate | None = Field(description="Null until it has finished.")
+    judged: int
+
+
 class DayFigures(BaseModel):
     date: date
     state: State
@@ -78,6 +86,7 @@ class DayFigures(BaseModel):
     has_new_graders: bool = False
     is_in_drop: bool = False
     corrected: Correction | None = None
+    first_look: FirstLook | None = Field(None, description="Until the day has a rate. In no mean.")
 
 
 class Drop(BaseModel):
@@ -131,10 +140,6 @@ class Overview(BaseModel):
     failing_tools: list[ToolCount]
     problems: list[str]
     days: list[DayFigures] = Field(description="Oldest first, from the first with traffic until today.")
-
-
-def today() -> date:
-    return timezone.now().astimezone(UTC).date()
 
 
 def days_of(watch: Watch, length: int) -> list[Day]:
@@ -199,10 +204,25 @@ def _every_day(watch: Watch, days: Sequence[Day], drift: Drift, start: date) -> 
                 has_new_graders=bool(day.judged) and graders not in (None, day.graders["digest"]),
                 is_in_drop=on in in_drop,
                 corrected=day.corrected,
+                first_look=None if day.judged else _first_look(day),
             )
         )
         graders = day.graders["digest"] if day.judged else graders
     return shown
+
+
+def _first_look(day: Day) -> FirstLook | None:
+    if not (campaign := day.first_look):
+        return None
+    outcomes = summed(campaign.tasks.values_list("tally", flat=True))
+    rate = weighted_rate([(outcomes["passed"], scored(outcomes), 1)])
+    return FirstLook(
+        campaign=campaign.pk,
+        drawn_at=campaign.created_at,
+        status=campaign.status,
+        rate=rate if campaign.status == Status.FINISHED else None,
+        judged=scored(outcomes),
+    )
 
 
 def _state(day: Day, watch: Watch) -> State:

@@ -18,9 +18,9 @@ from campaigns.production.watch.overview import (
     drift_state,
     overview_of,
     pooled_rate,
-    today,
 )
 from campaigns.production.watch.settings import set_watch, stop_watch
+from campaigns.production.watch.today import FIRST_LOOK, judge_today, today
 from evalhub.charts import Line, Mark, amount_chart, line_chart
 from evalhub.errors import Refusal
 from evalhub.teams.access import TeamRequest, requires
@@ -63,6 +63,8 @@ def agent_page(request: TeamRequest, watch_id: int) -> HttpResponse:
     watch = get_object_or_404(Watch, pk=watch_id)
     length = next((days for days in WINDOWS if str(days) == request.GET.get("days")), USUAL_DAYS)
     overview = overview_of(watch, length)
+    look = overview.days[-1].first_look
+    is_judging = any(day.state in ("judging", "waiting") for day in overview.days)
     context = {
         "watch": watch,
         "overview": overview,
@@ -71,7 +73,11 @@ def agent_page(request: TeamRequest, watch_id: int) -> HttpResponse:
         "rate_chart": _rate_chart(overview),
         "charts": _traffic_charts(overview),
         "gaps": sum(day.state == "no_traffic" for day in overview.days),
-        "is_busy": any(day.state in ("judging", "waiting") for day in overview.days),
+        "is_busy": is_judging or (look and look.status == "running"),
+        "is_judging": is_judging,
+        "today": overview.days[-1],
+        "first_look_size": FIRST_LOOK,
+        "has_mixed_graders": any(day.has_new_graders for day in overview.days),
         "failures": sum(kind.failures for kind in overview.failure_types),
     }
     return render(request, "campaigns/production/watch/agent.html", context)
@@ -147,4 +153,15 @@ def edit(request: TeamRequest, watch_id: int) -> HttpResponse:
 def stop(request: TeamRequest, watch_id: int) -> HttpResponse:
     watch = get_object_or_404(Watch, pk=watch_id)
     stop_watch(request.member, watch)
+    return redirect(watch)
+
+
+@requires(Ability.EDIT)
+@require_POST
+def first_look(request: TeamRequest, watch_id: int) -> HttpResponse:
+    watch = get_object_or_404(Watch, pk=watch_id)
+    try:
+        judge_today(request.member, watch)
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
     return redirect(watch)

@@ -168,6 +168,29 @@ def test_the_most_to_judge_lowers_the_share(team, api, worker):
     settle()
     judged, left = judged_ranks()
     assert (len(judged), Day.objects.get().share, day(api, 2)["is_partial"]) == (10, min(left), False)
+    Day.objects.update(share=1)
+    arrive(team, 2, bad=1)
+    settle()
+    assert (day(api, 2)["judged"], day(api, 2)["is_partial"]) == (10, True)
+
+
+def test_today_can_be_judged_so_far_and_that_enters_no_mean(team, api, pages, run, monkeypatch):
+    monkeypatch.setattr("campaigns.production.watch.today.FIRST_LOOK", 4)
+    id = watch(api, share=0.01)
+    assert "no conversation today" in api.post(f"production/{id}/today/").json()["detail"]
+    arrive(team, 0, good=3, bad=3)
+    watch_production()
+    for rank, visit in zip([0.1, 0.2, 0.3, 0.4, 0.8, 0.9], Visit.objects.order_by("id"), strict=True):
+        Visit.objects.filter(pk=visit.pk).update(rank=rank)
+    assert pages.post(f"/production/agents/{id}/today/").status_code == 302
+    run.report(day(api, 0)["first_look"]["campaign"])
+    found, look = overview(api), day(api, 0)["first_look"]
+    assert (look["judged"], look["rate"]["value"]) == (4, 0.75)
+    assert (found["rate"], found["judged"], day(api, 0)["rate"]) == (None, 0, None)
+    assert "<b>75%</b> of" in pages.get(f"/production/agents/{id}/").text
+    assert "A first look" in pages.get(f"/campaigns/{look['campaign']}/").text
+    again = api.post(f"production/{id}/today/").json()["days"][-1]["first_look"]["campaign"]
+    assert (again > look["campaign"], run.report(again)["mean"]["value"]) == (True, 0.75)
 
 
 def test_a_cap_leaves_a_first_part_of_the_random_order(team, api, worker, service, told):
@@ -307,6 +330,7 @@ def test_a_drop_raises_one_notice_and_other_graders_raise_none(team, api, pages,
     drift = overview(api)["drift"]
     assert (drift["baseline_days"], drift["is_dropping"], len(drops())) == (1, False, 1)
     page = pages.get(f"/production/agents/{id}/").text
+    assert "it mixes their verdicts" in page
     assert "new graders" in page and 'class="shade-drop"' in page and 'class="shade-gap"' in page
 
 

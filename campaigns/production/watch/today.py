@@ -1,0 +1,45 @@
+"""A first look at a day that is not over. It is in no mean and no alert, as the hours to come are missing."""
+
+from datetime import UTC, date
+
+from django.db import transaction
+from django.utils import timezone
+
+from campaigns.engine.lifecycle import Status, begin
+from campaigns.engine.models import Campaign
+from campaigns.production.conversations import lock_conversations
+from campaigns.production.grading import new_campaign, write_trials
+from campaigns.production.watch.models import Visit, Watch
+from evalhub.errors import Conflict, Refusal
+from evalhub.teams import audit
+from evalhub.teams.models import Membership
+from evalhub.text import counted
+
+FIRST_LOOK = 50
+
+
+def today() -> date:
+    return timezone.now().astimezone(UTC).date()
+
+
+@transaction.atomic
+def judge_today(member: Membership, watch: Watch) -> Campaign:
+    """It takes the lowest ranks, so asking again cannot fish for a kinder sample."""
+    if not watch.settings:
+        raise Refusal("Nothing would grade the conversations. Set up judging first.")
+    lock_conversations(member.team)
+    day = watch.days.filter(date=today()).first()
+    visits = Visit.objects.filter(day=day).select_related("conversation__transcript").order_by("rank")
+    conversations = [visit.conversation for visit in visits[: min(FIRST_LOOK, watch.spec.max_judged)]]
+    if not day or not conversations:
+        raise Refusal(f"{watch} has had no conversation today, in UTC. New ones take a few seconds to show.")
+    if day.first_look and day.first_look.status == Status.RUNNING:
+        raise Conflict("Today's conversations are being judged already.")
+    what = f"production on {day.date.isoformat()} until {timezone.now().astimezone(UTC):%H:%M}"
+    campaign = new_campaign(member, watch.spec, Campaign.Purpose.FIRST_LOOK, what)
+    write_trials(campaign, conversations)
+    begin(campaign)
+    watch.days.filter(pk=day.pk).update(first_look=campaign)
+    summary = f"had {counted(len(conversations), 'conversation')} of {watch} judged before the day's end"
+    audit.record(member, "watch.judged_today", summary, watch=watch.pk, campaign=campaign.pk)
+    return campaign
