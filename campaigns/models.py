@@ -1,8 +1,8 @@
 """Each feature keeps its own models; Django finds them here."""
 
 from campaigns.agents import models as agents
+from campaigns.consistency import models as consistency
 from campaigns.diagnosis import models as diagnosis
-from campaigns.diagnosis.consistency import models as consistency
 from campaigns.engine import models as engine
 from campaigns.environments import models as environments
 from campaigns.golden import models as golden
@@ -13,7 +13,7 @@ from campaigns.production.privacy import models as privacy
 from campaigns.production.shadow import models as shadow
 from campaigns.production.watch import models as watch
 from campaigns.series import models as series
-from campaigns.stress import models as stress
+from campaigns.variants import models as variants
 
 __all__ = [
     "agents",
@@ -28,6 +28,6 @@ __all__ = [
     "production",
     "series",
     "shadow",
-    "stress",
+    "variants",
     "watch",
 ]

@@ -6,7 +6,7 @@ urlpatterns = [
         "golden",
         "agents",
         "judges",
-        "diagnosis.consistency",
+        "consistency",
         "environments",
         "engine",
         "reports",
@@ -19,6 +19,7 @@ urlpatterns = [
         "operations",
         "series",
         "stress",
+        "variants",
         "diagnosis",
     )
 ]

@@ -13,9 +13,9 @@ from campaigns.diagnosis.models import Failure
 from campaigns.diagnosis.reading import read_more, sub_agent_at
 from campaigns.engine.lifecycle import campaign_ended, campaign_paused, lock
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import judge_some, read_regrade
 from campaigns.harness.judges.typer import QUESTION, Answer
 from campaigns.harness.results import Outcome
+from campaigns.judges.regrade import judge_some, read_regrade
 from evalhub.db import update_rows
 from evalhub.errors import Conflict, Refusal
 from evalhub.schema import Schema

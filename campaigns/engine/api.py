@@ -1,10 +1,8 @@
-from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
-from django.conf import settings
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from pydantic import BaseModel, Field
+from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -12,43 +10,12 @@ from campaigns.engine.lifecycle import cancel_campaign, pause_campaign, resume_c
 from campaigns.engine.models import Campaign
 from campaigns.engine.relay import receive_visit
 from campaigns.engine.start import read_spec, run_again, start_campaign
+from campaigns.engine.state import CampaignState
 from campaigns.spec import CampaignSpec
 from evalhub.api import TeamAPI, page_of
-from evalhub.operations.outages import current_stall
 from evalhub.outbound.relay import Errands, Visit
 from evalhub.schema import Schema
 from evalhub.text import storable
-
-
-class CampaignState(BaseModel):
-    id: int
-    name: str
-    source: str
-    by_relay: bool
-    status: str
-    pause_reason: str
-    was_denied: bool = Field(description="It is paused because the agent answered 403 or 404.")
-    counts_denials: bool
-    stalled_by: str = Field(description="Why it runs but can store no result: a full disk.")
-    agent_name: str
-    agent_version: str
-    commit: str
-    branch: str
-    trials_done: int
-    trials_total: int
-    spent: float
-    max_cost: float | None
-    created_at: datetime
-    ended_at: datetime | None
-    url: str
-
-    @classmethod
-    def of(cls, campaign: Campaign) -> Self:
-        own = {
-            name: getattr(campaign, name) for name in cls.model_fields if name not in ("url", "stalled_by")
-        }
-        own["stalled_by"] = str(current_stall() or "") if campaign.status == Campaign.Status.RUNNING else ""
-        return cls(**own, url=f"{settings.PUBLIC_URL}/t/{campaign.team.slug}/campaigns/{campaign.pk}/")
 
 
 class ResumeSpec(Schema):

@@ -15,6 +15,7 @@ from campaigns.harness.judges.judge import Judge
 from campaigns.reports.report import report_of
 from campaigns.spec import CampaignSpec
 from evalhub.errors import Refusal
+from evalhub.sequences import spread
 from evalhub.stats.intervals import best_lower_bound
 from evalhub.transcripts.messages import Usage
 
@@ -79,8 +80,7 @@ def gate_warnings(spec: CampaignSpec) -> list[str]:
         return []
     tasks = find_version(spec.golden_set.name, spec.golden_version).tasks()
     labels = list(tasks.values_list("labels", flat=True))
-    count = min(spec.task_limit or len(labels), len(labels))
-    chosen = [labels[place * len(labels) // count] for place in range(count)]
+    chosen = spread(labels, spec.task_limit)
     return unreachable(spec.gate, chosen, spec.trials, spec.k or spec.trials)
 
 

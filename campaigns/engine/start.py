@@ -21,6 +21,7 @@ from campaigns.golden.versions import find_version, save_version
 from campaigns.spec import MAX_TRIALS, CampaignSpec, GoldenSetSpec
 from evalhub.errors import Refusal
 from evalhub.outbound.model import Model
+from evalhub.sequences import spread
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
 from evalhub.teams.secrets import reveal_secrets
@@ -130,7 +131,7 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     if count * spec.trials > MAX_TRIALS:
         raise Refusal(f"{count:,} tasks × {spec.trials} trials is over the limit of {MAX_TRIALS:,} trials.")
     contents = list(version.tasks().values_list("content", flat=True))
-    return [Task.model_validate(contents[place * len(contents) // count]) for place in range(count)]
+    return [Task.model_validate(content) for content in spread(contents, count)]
 
 
 def check_tasks(tasks: list[Task], spec: CampaignSpec) -> None:

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from campaigns.engine.api import CampaignState
 from campaigns.engine.start import read_spec, start_campaign
+from campaigns.engine.state import CampaignState
 from campaigns.golden.api import GoldenUpload, read_sent_file, save_sent_file
 from evalhub.api import TeamAPI
 from evalhub.errors import Refusal

@@ -9,15 +9,15 @@ from rest_framework.response import Response
 from campaigns.agents.api import StoredVersion, show_version
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import save_new_settings, with_stored_settings
-from campaigns.engine.api import CampaignState
 from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import read_regrade, regrade
+from campaigns.engine.state import CampaignState
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.results import Score
 from campaigns.judges.bias import AuditSpec, Finding, findings, start_audit
 from campaigns.judges.improvement import Contest, adopt_draft, contest
 from campaigns.judges.models import Study
+from campaigns.judges.regrade import read_regrade, regrade
 from campaigns.judges.trying import MAX_TRIED, try_judge
 from campaigns.spec import RegradeSpec
 from evalhub.api import TeamAPI, page_of

@@ -7,13 +7,13 @@ from pydantic import Field
 from campaigns.agents.forms import EndpointForm
 from campaigns.agents.models import JudgeVersion
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import read_regrade
 from campaigns.golden.models import GoldenVersion
 from campaigns.golden.versions import newest_versions
 from campaigns.harness.checks import CHECKS
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Example
 from campaigns.judges.bias import AuditSpec
+from campaigns.judges.regrade import read_regrade
 from campaigns.judges.transcripts import campaigns_with_transcripts
 from campaigns.judges.trying import MAX_TRIED
 from campaigns.spec import RegradeSpec

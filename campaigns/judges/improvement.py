@@ -17,8 +17,8 @@ from campaigns.harness.judges.judge import MAX_EXAMPLES, Judge
 from campaigns.harness.judges.prompt import Example, transcript_text
 from campaigns.judges.models import Study
 from campaigns.judges.studies import Grading, Paired, Reading, paired, readings, start_gradings
-from campaigns.judges.transcripts import in_turn
 from evalhub.errors import Refusal
+from evalhub.sequences import in_turn
 from evalhub.teams import audit
 from evalhub.teams.models import Membership
 from evalhub.text import digest

@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 from campaigns.engine.forecast import judging_cost
 from campaigns.engine.lifecycle import cancel_campaign, lock, resume_campaign
 from campaigns.engine.models import Campaign, Trial
-from campaigns.engine.regrade import judge_some, read_regrade
 from campaigns.engine.start import refuse_unpriced
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.judges.prompt import Probe
 from campaigns.harness.results import Outcome
 from campaigns.judges.models import Study
+from campaigns.judges.regrade import judge_some, read_regrade
 from evalhub.errors import Conflict, Refusal
 from evalhub.schema import Schema
 from evalhub.stats.comparison import Verdict, difference, verdict

@@ -2,17 +2,13 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain, zip_longest
-from typing import TypeVar
 
 from django.db.models import Exists, OuterRef, QuerySet
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.harness.results import Outcome
 from evalhub.errors import Refusal
-
-Item = TypeVar("Item")
+from evalhub.sequences import in_turn
 
 
 def gradable_trials() -> QuerySet[Trial]:
@@ -48,7 +44,3 @@ def draw_trials(campaign: Campaign, count: int) -> list[int]:
         rounds.append((of_task[task, is_failure], is_failure, id))
     rounds.sort(key=lambda row: row[0])
     return in_turn(*([id for _, failed, id in rounds if failed == kind] for kind in (True, False)))[:count]
-
-
-def in_turn(*kinds: Iterable[Item]) -> list[Item]:
-    return [item for item in chain(*zip_longest(*kinds)) if item is not None]

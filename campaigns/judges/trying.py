@@ -1,10 +1,8 @@
 """Trying a judge on a few transcripts while a person waits. Nothing is stored."""
 
-import asyncio
 from dataclasses import dataclass
 
-from django.conf import settings
-
+from campaigns.agents.asking import ask_each
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import Judge
@@ -12,7 +10,7 @@ from campaigns.harness.results import Score
 from campaigns.judges.transcripts import draw_trials
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
-from evalhub.outbound.client import Blocked, Client
+from evalhub.outbound.client import Blocked
 from evalhub.outbound.endpoints import Secrets
 from evalhub.transcripts.messages import final_reply
 
@@ -32,18 +30,13 @@ def try_judge(judge: Judge, secrets: Secrets, campaign: Campaign, count: int) ->
     found = Trial.objects.select_related("task", "transcript").in_bulk(drawn)
     trials = [found[id] for id in drawn]
 
-    async def ask(trial: Trial, client: Client) -> Tried:
+    async def ask(trial: Trial, caller: Caller) -> Tried:
         record = trial.full_result().model_copy(update={"grading_cost": 0})
         expected = Task.model_validate(trial.task.content).reference
-        score = await judge.score(record, expected, Caller(client, secrets))
+        score = await judge.score(record, expected, caller)
         return Tried(trial, final_reply(record.messages), score, record.grading_cost)
 
-    async def ask_all() -> list[Tried]:
-        async with Client(settings.ALLOWED_NETWORKS) as client:
-            first = await ask(trials[0], client)  # Alone, so that a wrong key costs one call.
-            return [first, *await asyncio.gather(*(ask(trial, client) for trial in trials[1:]))]
-
     try:
-        return asyncio.run(ask_all())
+        return ask_each(trials, ask, secrets)
     except Blocked as cause:
         raise Refusal(str(cause)) from None

@@ -10,13 +10,13 @@ from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import save_new_settings
 from campaigns.engine.forecast import judging_cost
 from campaigns.engine.models import Campaign
-from campaigns.engine.regrade import regrade
 from campaigns.harness.judges.judge import Judge
 from campaigns.judges.api import StudyState
 from campaigns.judges.bias import plan_audit, start_audit
 from campaigns.judges.forms import AuditForm, JudgeForm, RegradeForm, TryForm
 from campaigns.judges.improvement import adopt_draft, adopted_version, next_version
 from campaigns.judges.models import Study
+from campaigns.judges.regrade import regrade
 from campaigns.judges.starters import STARTERS
 from campaigns.judges.studies import Outlay, StudySpec, cancel_study, cap_of, outlay_of, resume_study
 from campaigns.judges.transcripts import gradable_trials

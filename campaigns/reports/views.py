@@ -6,7 +6,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
 from campaigns.agents.models import AgentVersion
-from campaigns.diagnosis.consistency.scorecard import scorecard_of
+from campaigns.consistency.scorecard import scorecard_of
 from campaigns.engine.forecast import seconds_left
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.models import GoldenSet

@@ -8,9 +8,10 @@ from campaigns.engine.models import Campaign
 from campaigns.golden.task import Task
 from campaigns.harness.sandbox.faults import FAULTS
 from campaigns.harness.user import MANNER_TITLES
-from campaigns.stress.kinds import KINDS, scripted_variant
-from campaigns.stress.models import Variant
-from campaigns.stress.variants import title_of
+from campaigns.variants.deriving import title_of
+from campaigns.variants.kinds import KINDS, scripted_variant
+from campaigns.variants.models import Variant
+from evalhub.sequences import spread
 
 MOST_TASKS = 500  # For each condition, spread over the campaign.
 
@@ -27,8 +28,7 @@ class Condition:
 
 def conditions_of(campaign: Campaign, fault_rate: float) -> list[Condition]:
     ids = list(campaign.tasks.order_by("id").values_list("id", flat=True))
-    count = min(len(ids), MOST_TASKS)
-    rows = campaign.tasks.filter(pk__in=[ids[place * len(ids) // count] for place in range(count)])
+    rows = campaign.tasks.filter(pk__in=spread(ids, MOST_TASKS))
     tasks = [
         Task.model_validate(content) for content in rows.order_by("id").values_list("content", flat=True)
     ]

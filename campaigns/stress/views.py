@@ -1,36 +1,20 @@
 from typing import Any
 
-from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from campaigns.engine.model_forms import ModelChoice
 from campaigns.engine.models import Campaign
-from campaigns.golden.models import GoldenSet
-from campaigns.golden.views import set_context
 from campaigns.reports.report import report_of
-from campaigns.stress.api import StressState, VariantState
+from campaigns.stress.api import StressState
 from campaigns.stress.conditions import conditions_of
 from campaigns.stress.findings import GROUPS
-from campaigns.stress.kinds import KINDS
-from campaigns.stress.models import Variant
 from campaigns.stress.runs import USUAL_FAULT_RATE, StressSpec, start_stress, stop_stress, why_not_stressed
-from campaigns.stress.variants import Acceptance, VariantSpec, accept_drafts, derive_set, drafts_of, title_of
 from evalhub.errors import Refusal
-from evalhub.forms import Form, SchemaForm
+from evalhub.forms import SchemaForm
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
-
-
-class VariantForm(Form):
-    language = forms.CharField(label="Translate into", required=False, help_text="A code such as tr or de.")
-
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        help = "The model of one of the team's judges or model agents."
-        self.fields = {"model": ModelChoice(blank="—", label="Written by", help_text=help)} | self.fields
 
 
 @requires(Ability.VIEW)
@@ -100,75 +84,3 @@ def start(request: TeamRequest, campaign_id: int) -> HttpResponse:
 def stop(request: TeamRequest, campaign_id: int) -> HttpResponse:
     stop_stress(request.member, get_object_or_404(Campaign, pk=campaign_id))
     return redirect("stress", campaign_id)
-
-
-@requires(Ability.VIEW)
-def variants(request: TeamRequest, set_id: int) -> HttpResponse:
-    return _variants_page(request, get_object_or_404(GoldenSet, pk=set_id), VariantForm(None))
-
-
-def _variants_page(request: TeamRequest, golden_set: GoldenSet, form: VariantForm) -> HttpResponse:
-    made = Variant.objects.filter(source__golden_set=golden_set).select_related(
-        "source", "writer", "golden_set"
-    )
-    context = {
-        "form": form,
-        "kinds": KINDS,
-        "chosen": request.POST.get("kind", "typos"),
-        "variants": [VariantState.of(variant) for variant in made.order_by("-id")],
-        "made_from": Variant.objects.filter(golden_set=golden_set).first(),
-    }
-    return render(request, "campaigns/stress/variants.html", context | set_context(golden_set.newest()))
-
-
-@requires(Ability.EDIT)
-@require_POST
-def derive(request: TeamRequest, set_id: int) -> HttpResponse:
-    golden_set, form = get_object_or_404(GoldenSet, pk=set_id), VariantForm(request.POST)
-    if form.is_valid():
-        with form.showing_refusals():
-            given = {key: value or None for key, value in form.cleaned_data.items()}
-            spec = VariantSpec.parse(given | {"kind": request.POST.get("kind")})
-            return redirect(derive_set(request.member, golden_set.newest(), spec))
-    return _variants_page(request, golden_set, form)
-
-
-@requires(Ability.VIEW)
-def variant_page(request: TeamRequest, variant_id: int) -> HttpResponse:
-    return _drafts_page(request, get_object_or_404(Variant, pk=variant_id))
-
-
-def _drafts_page(request: TeamRequest, variant: Variant, refusal: str = "") -> HttpResponse:
-    if variant.golden_set_id or not variant.writer:
-        return redirect("golden-set", variant.golden_set_id)
-    if request.htmx and variant.writer.status != Campaign.Status.RUNNING:
-        return HttpResponseClientRefresh()
-    ticked = request.POST.getlist("accept")
-    rows = [
-        {
-            "draft": draft,
-            "is_ticked": str(place) in ticked if request.POST else not draft.doubt,
-            "texts": zip(draft.before, request.POST.getlist(f"texts-{place}") or draft.after, strict=False),
-        }
-        for place, draft in enumerate(drafts_of(variant) if variant.writer.has_ended else ())
-    ]
-    context = {"variant": variant, "title": title_of(variant), "kind": KINDS[variant.kind], "rows": rows}
-    context |= {"refusal": refusal, "left_out": variant.source.task_count - len(rows)}
-    return render(request, "campaigns/stress/drafts.html", context)
-
-
-@requires(Ability.EDIT)
-@require_POST
-def accept(request: TeamRequest, variant_id: int) -> HttpResponse:
-    variant, ticked = get_object_or_404(Variant, pk=variant_id), set(request.POST.getlist("accept"))
-    tasks = {
-        draft.task.id: [text.replace("\r\n", "\n") for text in request.POST.getlist(f"texts-{place}")]
-        for place, draft in enumerate(drafts_of(variant) if variant.writer else ())
-        if str(place) in ticked
-    }
-    try:
-        if not tasks or not all(text.strip() for texts in tasks.values() for text in texts):
-            raise Refusal("Tick at least one draft, and leave no text of a ticked one empty.")
-        return redirect(accept_drafts(request.member, variant.pk, Acceptance.parse({"tasks": tasks})))
-    except Refusal as refusal:
-        return _drafts_page(request, variant, str(refusal))

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from campaigns.diagnosis.consistency.models import GuidelineSet
+from campaigns.consistency.models import GuidelineSet
 from campaigns.diagnosis.models import Failure, TaskDiagnosis, TaskScan
 from campaigns.diagnosis.reading import read_batch, unread
 from campaigns.engine.lifecycle import lock

@@ -12,7 +12,7 @@ from django.utils import timezone
 from pydantic import Field, model_validator
 
 from campaigns.agents.versions import save_settings
-from campaigns.diagnosis.consistency.analyzer import guessed_schema
+from campaigns.consistency.analyzer import guessed_schema
 from campaigns.engine.lifecycle import begin, cancel_unfinished
 from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, write_run

@@ -10,8 +10,8 @@ from django.urls import URLResolver, get_resolver
 from django_scopes import scope
 
 from campaigns.agents.versions import save_settings
-from campaigns.diagnosis.consistency.analyzer import AnalysisSpec, start_analysis
-from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
+from campaigns.consistency.analyzer import AnalysisSpec, start_analysis
+from campaigns.consistency.models import GuidelineSet, Proof
 from campaigns.engine.models import Campaign
 from campaigns.engine.start import read_spec, start_campaign
 from campaigns.environments.versions import save_environment
@@ -23,7 +23,7 @@ from campaigns.harness.sandbox.environments import parse_environment
 from campaigns.judges.models import Study
 from campaigns.production.shadow.models import ShadowRun
 from campaigns.production.watch.models import Watch
-from campaigns.stress.variants import VariantSpec, derive_set
+from campaigns.variants.deriving import VariantSpec, derive_set
 from evalhub.api import TeamAPI
 from evalhub.teams.delivery import add_webhook
 from evalhub.teams.invitations import invite

@@ -13,7 +13,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from campaigns.agents.models import JudgeVersion
-from campaigns.diagnosis.consistency.lessons import is_held_out
+from campaigns.consistency.lessons import is_held_out
 from campaigns.engine.chores import CHORES
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.models import GoldenSet, GoldenTask

@@ -8,8 +8,8 @@ from typing import Literal
 from django.db.models import Count, QuerySet
 from pydantic import BaseModel, Field
 
-from campaigns.engine.api import CampaignState
 from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.state import CampaignState
 from campaigns.harness.results import Outcome, StepSamples
 from evalhub.stats.instability import instability
 from evalhub.text import counted

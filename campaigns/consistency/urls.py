@@ -1,6 +1,6 @@
 from django.urls import path
 
-from campaigns.diagnosis.consistency import api, views
+from campaigns.consistency import api, views
 
 urlpatterns = [
     path("campaigns/<int:campaign_id>/consistency/", views.overview, name="campaign-consistency"),

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Literal
 
 from pydantic import BaseModel
 
-from campaigns.diagnosis.consistency.analyzer import analyses_of
-from campaigns.diagnosis.consistency.scorecard import Step, unstable_steps
+from campaigns.consistency.analyzer import analyses_of
+from campaigns.consistency.scorecard import Step, unstable_steps
 from campaigns.diagnosis.reading import forks_of
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.results import Outcome
+from evalhub.sequences import in_turn
 from evalhub.text import digest, shorten
 from evalhub.transcripts.messages import Message
 
@@ -39,8 +40,7 @@ def lessons_of(campaign: Campaign) -> list[Lesson]:
     """Forks and steps in turn, and every kind of trouble once before any twice."""
     erased = campaign.tasks.filter(content__contains='"is_erased": true').values_list("key", flat=True)
     hidden = _hidden_tasks(campaign).union(erased)
-    groups = zip_longest(_spread(_forks(campaign, hidden)), _spread(_steps(campaign, hidden)))
-    return [lesson for pair in groups for lesson in pair if lesson][:MAX_LESSONS]
+    return in_turn(_varied(_forks(campaign, hidden)), _varied(_steps(campaign, hidden)))[:MAX_LESSONS]
 
 
 def _hidden_tasks(campaign: Campaign) -> set[str]:
@@ -53,12 +53,11 @@ def _hidden_tasks(campaign: Campaign) -> set[str]:
     return {key for key, fingerprint in fingerprints.items() if fingerprint in theirs}
 
 
-def _spread(lessons: Iterator[tuple[str, Lesson]]) -> list[Lesson]:
+def _varied(lessons: Iterator[tuple[str, Lesson]]) -> list[Lesson]:
     groups = defaultdict(list)
     for trouble, lesson in lessons:
         groups[trouble].append(lesson)
-    rounds = zip_longest(*sorted(groups.values(), key=lambda group: -len(group)))
-    return [lesson for round in rounds for lesson in round if lesson]
+    return in_turn(*sorted(groups.values(), key=lambda group: -len(group)))
 
 
 def _forks(campaign: Campaign, hidden: set[str]) -> Iterator[tuple[str, Lesson]]:

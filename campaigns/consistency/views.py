@@ -7,16 +7,16 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from campaigns.diagnosis.consistency.analyzer import (
+from campaigns.consistency.analyzer import (
     AnalysisSpec,
     analyses_of,
     forecast_analysis,
     start_analysis,
     survey,
 )
-from campaigns.diagnosis.consistency.api import find_analysis, text_file
-from campaigns.diagnosis.consistency.forms import USUAL_TRANSCRIPTS, AcceptForm, AnalysisForm, WriteForm
-from campaigns.diagnosis.consistency.guidelines import (
+from campaigns.consistency.api import find_analysis, text_file
+from campaigns.consistency.forms import USUAL_TRANSCRIPTS, AcceptForm, AnalysisForm, WriteForm
+from campaigns.consistency.guidelines import (
     AcceptSpec,
     WriteSpec,
     accept_guidelines,
@@ -24,9 +24,9 @@ from campaigns.diagnosis.consistency.guidelines import (
     next_version,
     write_guidelines,
 )
-from campaigns.diagnosis.consistency.lessons import is_held_out, lessons_of
-from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
-from campaigns.diagnosis.consistency.proof import (
+from campaigns.consistency.lessons import is_held_out, lessons_of
+from campaigns.consistency.models import GuidelineSet, Proof
+from campaigns.consistency.proof import (
     Half,
     ProofSpec,
     attempts_on,
@@ -34,7 +34,7 @@ from campaigns.diagnosis.consistency.proof import (
     read_proof,
     start_proof,
 )
-from campaigns.diagnosis.consistency.scorecard import Step, examined, state_of, step_of, unstable_steps
+from campaigns.consistency.scorecard import Step, examined, state_of, step_of, unstable_steps
 from campaigns.engine.forecast import seconds_left
 from campaigns.engine.lifecycle import cancel_unfinished
 from campaigns.engine.models import Campaign

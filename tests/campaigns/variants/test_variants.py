@@ -3,7 +3,7 @@ import re
 import pytest
 
 from campaigns.golden.task import Task
-from campaigns.stress.kinds import KINDS, scripted_variant
+from campaigns.variants.kinds import KINDS, scripted_variant
 from tests.running import chat_reply
 from tests.services import wait_for
 

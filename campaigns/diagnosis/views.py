@@ -9,6 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from campaigns.agents.models import JudgeVersion
+from campaigns.diagnosis.api import FILTERS, ProbeSpec
 from campaigns.diagnosis.breakdown import (
     KINDS,
     MOST_ROWS,
@@ -19,11 +20,11 @@ from campaigns.diagnosis.breakdown import (
     failure_types,
     typed,
 )
-from campaigns.diagnosis.health import health_of, start_probes
+from campaigns.diagnosis.health import health_of
 from campaigns.diagnosis.model_types import TypingSpec, start_typing, typing_run, worth_asking
 from campaigns.diagnosis.models import Failure
+from campaigns.diagnosis.probes import start_probes
 from campaigns.diagnosis.reading import flaky_tasks, forks_for, read_more
-from campaigns.diagnosis.why_api import FILTERS, ProbeSpec
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
 from evalhub.forms import SchemaForm

@@ -16,8 +16,8 @@ from campaigns.golden.models import GoldenSet, GoldenVersion
 from campaigns.golden.task import Task
 from campaigns.golden.versions import start_set
 from campaigns.harness.checks.languages import language_name
-from campaigns.stress.kinds import KINDS, marked, said_by_user, saying, scripted_variant
-from campaigns.stress.models import Variant
+from campaigns.variants.kinds import KINDS, marked, said_by_user, saying, scripted_variant
+from campaigns.variants.models import Variant
 from evalhub.errors import Conflict, Refusal
 from evalhub.schema import Name, Schema, unknown
 from evalhub.teams import audit

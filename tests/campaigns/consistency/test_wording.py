@@ -1,6 +1,6 @@
 import pytest
 
-from campaigns.diagnosis.consistency.wording import TaskValues, is_near_duplicate
+from campaigns.consistency.wording import TaskValues, is_near_duplicate
 
 VALUES = TaskValues(
     [

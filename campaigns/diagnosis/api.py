@@ -15,8 +15,9 @@ from campaigns.diagnosis.breakdown import (
     failure_types,
 )
 from campaigns.diagnosis.forks import Fork
-from campaigns.diagnosis.health import Health, health_of, start_probes
+from campaigns.diagnosis.health import Health, health_of
 from campaigns.diagnosis.model_types import TypingSpec, start_typing
+from campaigns.diagnosis.probes import start_probes
 from campaigns.diagnosis.reading import flaky_tasks, forks_for, read_more
 from campaigns.engine.models import Campaign
 from evalhub.api import Created, TeamAPI, page_of

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from campaigns.diagnosis.consistency.analyzer import AnalysisSpec, analyses_of, own_model
+from campaigns.consistency.analyzer import AnalysisSpec, analyses_of, own_model
 from campaigns.engine.model_forms import ModelChoice
 from campaigns.engine.models import Campaign
 from evalhub.form_fields import LongText

@@ -7,14 +7,14 @@ from pydantic import BaseModel, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from campaigns.diagnosis.consistency.analyzer import (
+from campaigns.consistency.analyzer import (
     AnalysisForecast,
     AnalysisSpec,
     analyses_of,
     forecast_analysis,
     start_analysis,
 )
-from campaigns.diagnosis.consistency.guidelines import (
+from campaigns.consistency.guidelines import (
     AcceptSpec,
     Refused,
     Rule,
@@ -22,10 +22,10 @@ from campaigns.diagnosis.consistency.guidelines import (
     accept_guidelines,
     write_guidelines,
 )
-from campaigns.diagnosis.consistency.lessons import Lesson
-from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
-from campaigns.diagnosis.consistency.proof import ProofSpec, ProofState, read_proof, start_proof
-from campaigns.diagnosis.consistency.scorecard import Analysis, Step, examined, state_of, step_of
+from campaigns.consistency.lessons import Lesson
+from campaigns.consistency.models import GuidelineSet, Proof
+from campaigns.consistency.proof import ProofSpec, ProofState, read_proof, start_proof
+from campaigns.consistency.scorecard import Analysis, Step, examined, state_of, step_of
 from campaigns.engine.models import Campaign
 from campaigns.harness.results import Outcome
 from evalhub.api import TeamAPI, page_of

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from django.conf import settings
-
-from campaigns.diagnosis.consistency.lessons import Lesson
+from campaigns.agents.asking import ask_each
+from campaigns.consistency.lessons import Lesson
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
-from evalhub.outbound.client import BadReply, Blocked, Client, ProviderFault
+from evalhub.outbound.client import BadReply, Blocked, ProviderFault
 from evalhub.outbound.model import Model
 from evalhub.outbound.protocols.base import Prompt
 from evalhub.teams.secrets import reveal_secrets
@@ -44,24 +43,19 @@ class Written(NamedTuple):
 def ask_for_guidelines(model: Model, lessons: Sequence[Lesson]) -> list[Written]:
     secrets, turns = reveal_secrets(model.secret_refs()), asyncio.Semaphore(AT_A_TIME)
 
-    async def ask(lesson: Lesson, client: Client) -> Written:
+    async def ask(lesson: Lesson, caller: Caller) -> Written:
         messages = [Message(role="system", content=INSTRUCTIONS), Message(role="user", content=lesson.text)]
         try:
             async with turns:
-                reply = await model.complete(Caller(client, secrets), Prompt(messages, reply_schema=_SHAPE))
+                reply = await model.complete(caller, Prompt(messages, reply_schema=_SHAPE))
         except (BadReply, ProviderFault) as cause:
             return Written("", str(cause), 0)
         text = _guideline_in(reply.content)
         problem = f"The reply holds no guideline: “{shorten(reply.content, 200)}”" if text is None else ""
         return Written(text or "", problem, reply.cost)
 
-    async def ask_all() -> list[Written]:
-        async with Client(settings.ALLOWED_NETWORKS) as client:
-            first = await ask(lessons[0], client)  # Alone, so that a wrong key costs one call.
-            return [first, *await asyncio.gather(*(ask(lesson, client) for lesson in lessons[1:]))]
-
     try:
-        return asyncio.run(ask_all())
+        return ask_each(lessons, ask, secrets)
     except Blocked as cause:
         raise Refusal(f"The model could not be called. {cause}") from None
 

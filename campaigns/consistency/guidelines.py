@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field
 from campaigns.agents.borrowing import read_model
 from campaigns.agents.models import AgentVersion
 from campaigns.agents.versions import parse_agent, save_new_settings
-from campaigns.diagnosis.consistency.analyzer import known_tools, own_model
-from campaigns.diagnosis.consistency.lessons import Lesson, lessons_of
-from campaigns.diagnosis.consistency.models import GuidelineSet
-from campaigns.diagnosis.consistency.wording import TaskValues, is_near_duplicate
-from campaigns.diagnosis.consistency.writer import ask_for_guidelines
+from campaigns.consistency.analyzer import known_tools, own_model
+from campaigns.consistency.lessons import Lesson, lessons_of
+from campaigns.consistency.models import GuidelineSet
+from campaigns.consistency.wording import TaskValues, is_near_duplicate
+from campaigns.consistency.writer import ask_for_guidelines
 from campaigns.engine.models import Campaign
 from campaigns.golden.task import Task
 from campaigns.harness.agents.base import Agent

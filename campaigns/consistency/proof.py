@@ -8,13 +8,13 @@ from django.db.models import Q
 from pydantic import BaseModel, Field
 
 from campaigns.agents.versions import parse_agent
-from campaigns.diagnosis.consistency.lessons import is_held_out
-from campaigns.diagnosis.consistency.models import GuidelineSet, Proof
-from campaigns.engine.api import CampaignState
+from campaigns.consistency.lessons import is_held_out
+from campaigns.consistency.models import GuidelineSet, Proof
 from campaigns.engine.forecast import Forecast, forecast
 from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign, CampaignTask
 from campaigns.engine.start import read_spec, start_campaign
+from campaigns.engine.state import CampaignState
 from campaigns.reports.comparison import Comparison, Evidence, compare_evidence, evidence_of
 from campaigns.reports.figures import Figures
 from campaigns.reports.tally import scored

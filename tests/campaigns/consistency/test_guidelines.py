@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from campaigns.diagnosis.consistency.lessons import is_held_out
+from campaigns.consistency.lessons import is_held_out
 from campaigns.engine.models import Campaign
 from tests.running import chat_reply
 from tests.services import wait_for

@@ -1,0 +1,41 @@
+"""A campaign's status and progress, as the API gives them."""
+
+from datetime import datetime
+from typing import Self
+
+from django.conf import settings
+from pydantic import BaseModel, Field
+
+from campaigns.engine.models import Campaign
+from evalhub.operations.outages import current_stall
+
+
+class CampaignState(BaseModel):
+    id: int
+    name: str
+    source: str
+    by_relay: bool
+    status: str
+    pause_reason: str
+    was_denied: bool = Field(description="It is paused because the agent answered 403 or 404.")
+    counts_denials: bool
+    stalled_by: str = Field(description="Why it runs but can store no result: a full disk.")
+    agent_name: str
+    agent_version: str
+    commit: str
+    branch: str
+    trials_done: int
+    trials_total: int
+    spent: float
+    max_cost: float | None
+    created_at: datetime
+    ended_at: datetime | None
+    url: str
+
+    @classmethod
+    def of(cls, campaign: Campaign) -> Self:
+        own = {
+            name: getattr(campaign, name) for name in cls.model_fields if name not in ("url", "stalled_by")
+        }
+        own["stalled_by"] = str(current_stall() or "") if campaign.status == Campaign.Status.RUNNING else ""
+        return cls(**own, url=f"{settings.PUBLIC_URL}/t/{campaign.team.slug}/campaigns/{campaign.pk}/")
