@@ -2,7 +2,8 @@
 """Set everything up in .venv, with nothing but Python 3.11 or later.
 
 python3 dev.py demo [OPTIONS]   serve the demo; the options are those of `evalhub serve`
-python3 dev.py test [OPTIONS]   run the tests; the options are pytest's
+python3 dev.py test [OPTIONS]   run the quick tests; the options are pytest's
+python3 dev.py test --all       also those that start servers and browsers, and then again on PostgreSQL
 python3 dev.py lint             run ruff, mypy and import-linter
 """
 
@@ -53,7 +54,10 @@ def demo(*options: str) -> int:
 
 def test(*options: str) -> int:
     install(".[dev]")
-    pytest = ["pytest", "--quiet", "--numprocesses=2", *options]
+    pytest = ["pytest", "--quiet", "--numprocesses=2", "--dist=worksteal"]
+    if "--all" not in options:
+        return run(*pytest, "--ignore=tests/system", *options, TEST_DATABASE_URL="")
+    pytest += [option for option in options if option != "--all"]
     if status := run(*pytest, TEST_DATABASE_URL=""):
         return status
 
@@ -65,7 +69,7 @@ def test(*options: str) -> int:
     except services.Missing as missing:
         print(f"Not run: {missing}.")
         return 1 if os.environ.get("CI") else 0
-    return 0 if options and status == NO_TESTS_CHOSEN else status
+    return 0 if options[1:] and status == NO_TESTS_CHOSEN else status
 
 
 def lint(*paths: str) -> int:

@@ -3,11 +3,11 @@ from django.urls import include, path
 urlpatterns = [
     path("", include(f"campaigns.{feature}.urls"))
     for feature in (
+        "environments",  # First, as agents call its tools many times in a trial.
         "golden",
         "agents",
         "judges",
         "consistency",
-        "environments",
         "engine",
         "reports",
         "intake",

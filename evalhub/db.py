@@ -48,6 +48,13 @@ def select_rows(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return cursor.fetchall()
 
 
+def sql_seconds_from_now() -> str:
+    """By the database's clock. The seconds are its one parameter."""
+    if connection.vendor == "sqlite":
+        return "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f', 'NOW', %s || ' seconds')"
+    return "STATEMENT_TIMESTAMP() + %s * INTERVAL '1 second'"
+
+
 def read_columns(rows: models.QuerySet[Any], *names: str) -> list[list[Any]]:
     """`values_list`, as a list for each field. Parsed at once, its JSON values share their keys' memory."""
     is_json = [isinstance(field, JSONText) for field in _fields(rows.model, names)]

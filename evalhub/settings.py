@@ -214,11 +214,13 @@ TEMPLATES = [
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
+                "evalhub.demo.guide.guide",
             ],
             "builtins": ["evalhub.templatetags.ui", "django.contrib.humanize.templatetags.humanize"],
         },
     }
 ]
+IS_DEMO = False  # `serve --demo` sets it.
 FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True

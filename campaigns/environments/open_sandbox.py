@@ -4,17 +4,16 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db.models import F, Q, TextField, Value
-from django.db.models.functions import Concat, Now
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
 from django.http import Http404
 from django_scopes import scope, scopes_disabled
 from pydantic import BaseModel
 
-from campaigns.engine.models import Trial
+from campaigns.agents.models import EnvironmentVersion
 from campaigns.environments.models import HostedSandbox
 from campaigns.environments.versions import environment_of
 from campaigns.golden.task import Task
@@ -23,18 +22,36 @@ from campaigns.harness.sandbox.faults import AnyFault
 from campaigns.harness.sandbox.recording import Recording
 from campaigns.harness.sandbox.sandbox import MAX_CALLS, OUT_OF_ORDER, Reply, Sandbox
 from campaigns.harness.sandbox.state import State
+from evalhub.db import select_rows, sql_seconds_from_now
 from evalhub.errors import Refusal
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import Client
 from evalhub.outbound.protocols.base import Tool
 from evalhub.teams.secrets import reveal_secrets
-from evalhub.text import digest, dump_json
+from evalhub.text import digest, dump_json, storable
 from evalhub.transcripts.messages import Message, ToolCall
 
 POLL_SECONDS = 0.02
 LOCK_SECONDS = 90  # Beyond the time that the team's service may take.
 
 T = TypeVar("T")
+
+# Plain SQL for what every call does. Through the ORM, these took most of a call's time.
+_FIND = """
+    SELECT environment.id, environment.team_id, environment.created_at, sandbox.setup AS setup
+    FROM campaigns_hostedsandbox sandbox
+    JOIN campaigns_trial trial ON trial.id = sandbox.trial_id AND trial.attempts = sandbox.attempt
+    LEFT JOIN campaigns_environmentversion environment ON environment.id = sandbox.environment_id
+    WHERE sandbox.key_digest = %s AND trial.state = 'running' AND trial.leased_until > {moment}
+"""
+_LOCK = """
+    UPDATE campaigns_hostedsandbox SET busy_until = {moment}
+    WHERE key_digest = %s AND busy_until IS NULL RETURNING progress
+"""
+_UNLOCK = """
+    UPDATE campaigns_hostedsandbox SET busy_until = NULL, progress = %s, log = log || %s
+    WHERE key_digest = %s RETURNING id
+"""
 
 
 class Setup(BaseModel):
@@ -56,61 +73,58 @@ def abandoned() -> Q:
 class OpenSandbox:
     """The sandbox that a URL's secret leads to, for as long as its trial's lease holds."""
 
-    @scopes_disabled()
     def __init__(self, key: str) -> None:
-        rows = HostedSandbox.objects.filter(
-            key_digest=digest(key),
-            trial__state=Trial.State.RUNNING,
-            trial__attempts=F("attempt"),
-            trial__leased_until__gt=Now(),
-        )
-        row = rows.select_related("environment").defer("log", "progress", "environment__settings").first()
-        if not row:
+        self.key_digest = digest(key)
+        find = _FIND.format(moment=sql_seconds_from_now())
+        found = list(EnvironmentVersion._base_manager.raw(find, [self.key_digest, 0]))
+        if not found:
             raise Http404
-        self.row, self.rows = row, HostedSandbox.objects.filter(pk=row.pk, key_digest=row.key_digest)
-        self.setup = Setup.model_validate(row.setup)
-        self.environment = environment_of(row.environment) if row.environment else Recording()
+        self.stored = found[0] if found[0].pk else None
+        self.setup = Setup.model_validate(json.loads(found[0].setup))
+        self.environment = environment_of(self.stored) if self.stored else Recording()
 
     def call(self, name: str, arguments: Any) -> Reply:
-        if not self._lock():
+        if (progress := self._lock()) is None:
             return _refusal(503, OUT_OF_ORDER)
-        done: dict[str, Any] = {"busy_until": Now()}  # Abandoned, unless it gets to the end.
         try:
-            sandbox = self._sandbox()
-            number = sum(sandbox.calls.values()) + 1
-            call = ToolCall(id=f"call_{number}", name=name, arguments=dump_json(arguments))
+            sandbox, line = self._sandbox(progress), ""
             if sandbox.is_spent:
-                done = {"busy_until": None}
-                return _refusal(403, f"This trial has made its {MAX_CALLS:,} tool calls.")
-            reply = self._run(sandbox, call)
-            line = json.dumps([Message(role="assistant", tool_calls=[call]).dump(), reply.message.dump()])
-            log = Concat("log", Value(line + "\n"), output_field=TextField())
-            done = {"busy_until": None, "progress": sandbox.progress(), "log": log}
-            return reply
-        finally:
-            self.rows.update(**done)
+                reply = _refusal(403, f"This trial has made its {MAX_CALLS:,} tool calls.")
+            else:
+                number = sum(sandbox.calls.values()) + 1
+                call = ToolCall(id=f"call_{number}", name=name, arguments=dump_json(arguments))
+                reply = self._run(sandbox, call)
+                asking = Message(role="assistant", tool_calls=[call])
+                line = json.dumps([asking.dump(), reply.message.dump()]) + "\n"
+            select_rows(_UNLOCK, storable(dump_json(sandbox.progress())), line, self.key_digest)
+        except BaseException:
+            self._row().update(busy_until=Now())  # It is abandoned.
+            raise
+        return reply
 
-    def _lock(self) -> bool:
-        held = timedelta(seconds=LOCK_SECONDS + 2 * getattr(self.environment, "timeout", 0))
-        while not self.rows.filter(busy_until=None).update(busy_until=Now() + held):
-            if not self.rows.exists():
+    @scopes_disabled()
+    def _row(self) -> QuerySet[HostedSandbox]:
+        return HostedSandbox.objects.filter(key_digest=self.key_digest)
+
+    def _lock(self) -> dict[str, Any] | None:
+        """The sandbox's progress, or None if it is abandoned."""
+        held = LOCK_SECONDS + 2 * getattr(self.environment, "timeout", 0)
+        while not (taken := select_rows(_LOCK.format(moment=sql_seconds_from_now()), held, self.key_digest)):
+            if not self._row().exists():
                 raise Http404
-            if self.rows.filter(abandoned()).exists():
-                return False
+            if self._row().filter(abandoned()).exists():
+                return None
             time.sleep(POLL_SECONDS)
-        return True
+        return dict(json.loads(taken[0][0]))
 
-    def _sandbox(self) -> Sandbox:
-        setup, progress = self.setup, self.rows.values_list("progress", flat=True).first()
-        if progress is None:
-            raise Http404
+    def _sandbox(self, progress: dict[str, Any]) -> Sandbox:
+        setup = self.setup
         start = self.environment.start_for(Task(id="-", state=setup.task_state)) or setup.start or {}
         sandbox = Sandbox(self.environment, setup.trial, setup.tools, start, start, setup.faults, setup.dice)
         return sandbox.resume(progress)
 
     def _run(self, sandbox: Sandbox, call: ToolCall) -> Reply:
-        stored = self.row.environment
-        team = stored.team if stored and self.environment.secret_refs() else None
+        team = self.stored.team if self.stored and self.environment.secret_refs() else None
         try:
             with scope(team=team):
                 return wait_for_sandbox(self.environment, lambda caller: sandbox.call(call, caller))

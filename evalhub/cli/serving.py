@@ -50,6 +50,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
         os.environ |= {"EVALHUB_HOST": host, "EVALHUB_PORT": str(listener.getsockname()[1])}
         parts.enter_context(django_project())
         if demo:
+            settings.IS_DEMO = True
             _allow_demo_agent()
         migrate()
         members = import_module("evalhub.teams.members")  # Its models need Django loaded.

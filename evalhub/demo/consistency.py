@@ -5,10 +5,12 @@ import time
 from typing import Any
 
 from evalhub.cli.rest import Hub
+from evalhub.demo.loaded import remember
 from evalhub.demo.model import MODEL_PATH
 from evalhub.demo.shop import TOOLS
 
 TRANSCRIPTS = 16
+PROOF_TRIALS = 4
 SYSTEM_PROMPT = "You are the support agent of an outdoor shop. (Scripted: no model reads this.)"
 
 
@@ -28,4 +30,4 @@ def close_the_gap(hub: Hub, campaign_id: int, server_url: str) -> None:
         time.sleep(0.2)
     draft = hub.post(f"campaigns/{campaign_id}/guidelines/", asked)
     hub.post(f"guidelines/{draft['id']}/accept/")
-    hub.post(f"guidelines/{draft['id']}/proofs/")
+    remember(proof=hub.post(f"guidelines/{draft['id']}/proofs/", {"trials": PROOF_TRIALS})["id"])

@@ -13,6 +13,7 @@ from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
 from evalhub.demo.consistency import close_the_gap
 from evalhub.demo.environment import shop_environment
 from evalhub.demo.judge import judge_spec
+from evalhub.demo.loaded import remember
 from evalhub.demo.reviewer import review_in_part
 from evalhub.demo.traffic import load_traffic
 
@@ -63,15 +64,14 @@ def start_second_version(hub: Hub, agent_url: str) -> dict[str, Any]:
 def request_release(hub: Hub, campaign: dict[str, Any]) -> None:
     """It waits for the visitor, as the first admin is an approver too."""
     note = "Simulated request: version 2.0 passes more tries than 1.0, so we would like to ship it."
-    hub.post(
-        "releases/", {"agent": campaign["agent_name"], "version": campaign["agent_version"], "note": note}
-    )
+    asked = {"agent": campaign["agent_name"], "version": campaign["agent_version"], "note": note}
+    remember(second=campaign["id"], release=hub.post("releases/", asked)["id"])
 
 
 def start_stress_test(hub: Hub, campaign_id: int) -> None:
     """It is left running, and the other conditions are left for the visitor to try."""
     if hub.get(f"campaigns/{campaign_id}/")["status"] == "finished":
-        hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["accents", "typos", "fault:lost_reply"]})
+        hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["accents", "fault:lost_reply"]})
 
 
 def load_tour(hub: Hub, agent_url: str) -> str:
@@ -83,10 +83,11 @@ def load_tour(hub: Hub, agent_url: str) -> str:
     else:
         hub.upload("golden-sets/", TASKS, name=GOLDEN_SET)
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
+        remember(first=campaign["id"])
         request_release(hub, start_second_version(hub, agent_url))
+        load_traffic(hub, campaign_spec(agent_url), TASKS)  # Early, as its days wait for a chore.
         review_in_part(hub, campaign["id"])
         close_the_gap(hub, campaign["id"], agent_url)
         hub.post(f"campaigns/{campaign['id']}/health/", {})
         start_stress_test(hub, campaign["id"])
-        load_traffic(hub, campaign_spec(agent_url), TASKS)
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])

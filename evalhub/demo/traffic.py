@@ -12,6 +12,7 @@ from typing import Any
 
 from evalhub.cli.rest import Hub
 from evalhub.demo.conversation import Conversation
+from evalhub.demo.loaded import remember
 from evalhub.demo.script import Crash, respond, take_shortcut
 from evalhub.files.yaml_text import load_yaml
 from evalhub.text import dump_json
@@ -93,4 +94,4 @@ def load_traffic(hub: Hub, campaign: dict[str, Any], tasks_file: Path) -> None:
             hub.post("signals/", signal)
     rules = [rule for rule in campaign["environment"]["policy"] if rule["type"] in ("never", "only_after")]
     graders = {"judges": campaign["judges"], "checks": rules, "concurrency": 16 * DAYS}
-    hub.post("production/", {"agent": agent, "share": 1, "max_flagged": 1} | graders)
+    remember(watch=hub.post("production/", {"agent": agent, "share": 1, "max_flagged": 1} | graders)["id"])

@@ -24,6 +24,8 @@ ROLE_HELP = {
     Role.ADMIN: "An editor who also manages members and secrets, and reads the audit trail.",
 }
 
+LOCAL_TEAM = "local"  # The command line's, the first admin's and the demo's.
+
 
 def clean_email(given: str) -> str:
     email = given.strip().lower()
@@ -133,7 +135,7 @@ def remove_member(admin: Membership, member: Membership) -> None:
 
 
 def _local_team() -> Team:
-    return _open_team("local", "Local")[0]
+    return _open_team(LOCAL_TEAM, "Local")[0]
 
 
 @transaction.atomic

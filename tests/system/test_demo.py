@@ -5,6 +5,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 from playwright.sync_api import expect
 
+from evalhub.demo.guide import STOPS
 from tests.services import wait_for
 from tests.stacks import ROOT, printed
 
@@ -59,6 +60,14 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     page.get_by_role("link", name="Scripted shop agent").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Simulated traffic")
     expect(page.locator(".chart .shade-drop")).to_be_visible()
+
+    page.goto(f"{serve.url}/campaigns/")
+    page.get_by_role("link", name="Take the five-minute tour").click()
+    tour = page.get_by_role("complementary", name="Tour of the demo")
+    for number, stop in enumerate(STOPS, 1):
+        expect(tour).to_contain_text(f"{number} of {len(STOPS)}. {stop.title}")
+        tour.get_by_role("link").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("New campaign")
     page.goto("about:blank")
 
     serve.terminate()
