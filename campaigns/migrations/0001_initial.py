@@ -8,10 +8,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [
-        ("teams", "0001_initial"),
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
-    ]
+    dependencies = [("teams", "0001_initial"), migrations.swappable_dependency(settings.AUTH_USER_MODEL)]
 
     operations = [
         migrations.CreateModel(
@@ -61,9 +58,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Campaign",
@@ -192,9 +187,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="CampaignTask",
@@ -368,9 +361,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.AddField(
             model_name="campaign",
@@ -531,9 +522,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Inbox",
@@ -580,9 +569,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Proof",
@@ -633,9 +620,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Relay",
@@ -695,7 +680,7 @@ class Migration(migrations.Migration):
             options={
                 "constraints": [
                     models.UniqueConstraint(fields=("route", "status", "bucket"), name="one_request_count")
-                ],
+                ]
             },
         ),
         migrations.CreateModel(
@@ -794,9 +779,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="StoredFile",
@@ -864,9 +847,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="TaskDiagnosis",
@@ -1226,9 +1207,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Visit",
@@ -1365,8 +1344,7 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("team", "name", "version"), name="one_judgeversion"),
         ),
         migrations.AddConstraint(
-            model_name="retention",
-            constraint=models.UniqueConstraint(fields=("team",), name="one_retention"),
+            model_name="retention", constraint=models.UniqueConstraint(fields=("team",), name="one_retention")
         ),
         migrations.AddConstraint(
             model_name="schedule",
@@ -1447,7 +1425,6 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("team", "agent_name"), name="one_watch"),
         ),
         migrations.AddConstraint(
-            model_name="day",
-            constraint=models.UniqueConstraint(fields=("watch", "date"), name="one_day"),
+            model_name="day", constraint=models.UniqueConstraint(fields=("watch", "date"), name="one_day")
         ),
     ]

@@ -61,7 +61,7 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     expect(page.get_by_role("heading", level=1)).to_contain_text("Simulated traffic")
     expect(page.locator(".chart .shade-drop")).to_be_visible()
 
-    page.goto(f"{serve.url}/campaigns/")
+    page.goto(f"{embedded.url}/campaigns/")
     page.get_by_role("link", name="Take the five-minute tour").click()
     tour = page.get_by_role("complementary", name="Tour of the demo")
     for number, stop in enumerate(STOPS, 1):

@@ -63,7 +63,7 @@ class Migration(migrations.Migration):
                         fields=("sso_issuer", "sso_subject"),
                         name="one_identity",
                     )
-                ],
+                ]
             },
         ),
         migrations.CreateModel(
@@ -163,9 +163,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="AuditEntry",
@@ -218,9 +216,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Webhook",
@@ -243,9 +239,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Notice",
@@ -281,9 +275,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+            options={"abstract": False},
         ),
         migrations.CreateModel(
             name="Secret",
@@ -314,9 +306,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("team", "name", "origin"), name="one_secret")
-                ],
+                "constraints": [models.UniqueConstraint(fields=("team", "name", "origin"), name="one_secret")]
             },
         ),
         migrations.AddConstraint(
