@@ -200,7 +200,10 @@ def generate_requests(world, crashes, schema, base_url):
                     (case.operation.label, failure.title), f"{failure.message[:300]!r} {given}"
                 )
 
-    operations = [result.ok() for result in schemathesis.openapi.from_dict(schema).get_all_operations()]
+    described = schemathesis.openapi.from_dict(schema)
+    # Else it spoils the token, and the request never reaches its route.
+    described.config.generation.update(with_security_parameters=False)
+    operations = [result.ok() for result in described.get_all_operations()]
     for operation in sorted(operations, key=lambda one: (one.method != "get", "erasures" in one.path)):
         for mode in list(schemathesis.GenerationMode)[:EFFORT]:
             seeded = hypothesis.settings(
