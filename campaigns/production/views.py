@@ -4,6 +4,7 @@ from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import F
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -45,8 +46,9 @@ def conversation_list(request: TeamRequest) -> HttpResponse:
         rows = conversations_matching(request.member.team, request.GET.dict())
     except Refusal as refusal:
         rows, problem = Conversation.objects.none(), str(refusal)
+    latest = rows.annotate(outcome=F("visit__trial__outcome")).order_by("-started_at", "-id")
     context = {
-        "page": Paginator(rows.order_by("-started_at", "-id"), 50).get_page(request.GET.get("page")),
+        "page": Paginator(latest, 50).get_page(request.GET.get("page")),
         "problem": problem,
         "is_filtered": any(request.GET.get(name) for name in FILTERS),
         "agents": Conversation.objects.order_by("agent_name")

@@ -17,7 +17,7 @@ def test_from_a_failed_conversation_to_a_task_in_the_next_campaign(embedded, cam
     page.keyboard.press("Enter")
 
     page.get_by_role("link", name="Production").click()
-    page.get_by_role("link", name="Conversations").first.click()
+    page.get_by_role("link", name="Conversations", exact=True).click()
     listing = page.url
     page.get_by_role("link", name="say sorry").click()
     expect(page.locator("h1")).to_contain_text("Thumbs down")

@@ -66,17 +66,18 @@ def new_tasks(request: TeamRequest) -> HttpResponse:
     conversations = Conversation.objects.select_related("transcript").in_bulk(
         [d.conversation for d in drafts]
     )
+    is_alone = len(drafts) == 1  # Then even a duplicate starts ticked, as there is nothing else to add.
     rows = [
         {
             "draft": draft,
             "conversation": conversations[draft.conversation],
             "reply": final_reply(conversations[draft.conversation].messages),
             "expected": typed[draft.conversation],
-            "is_offered": draft.is_wanted(False),
+            "is_offered": draft.is_wanted(is_alone),
             "can_add": draft.is_wanted(True),
             "is_ticked": draft.conversation in ticked
             if is_saving
-            else draft.is_wanted(False) and draft.conversation not in unticked,
+            else draft.is_wanted(is_alone) and draft.conversation not in unticked,
         }
         for draft in drafts
         if draft.conversation in conversations

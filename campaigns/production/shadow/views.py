@@ -20,7 +20,7 @@ PAGE_SIZE = 20
 @requires(Ability.VIEW)
 def shadow_list(request: TeamRequest) -> HttpResponse:
     page = Paginator(shadow_runs().order_by("-id"), PAGE_SIZE).get_page(request.GET.get("page"))
-    rows = [(run, found, TONES[found.verdict]) for run in page for found in [Shadow.of(run)]]
+    rows = [(run, Shadow.of(run)) for run in page]
     return render(request, "campaigns/production/shadow/list.html", {"page": page, "rows": rows})
 
 

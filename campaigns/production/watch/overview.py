@@ -67,6 +67,7 @@ class FirstLook(BaseModel):
     campaign: int
     drawn_at: datetime
     status: str
+    pause_reason: str
     rate: Estimate | None = Field(description="Null until it has finished.")
     judged: int
 
@@ -220,6 +221,7 @@ def _first_look(day: Day) -> FirstLook | None:
         campaign=campaign.pk,
         drawn_at=campaign.created_at,
         status=campaign.status,
+        pause_reason=campaign.pause_reason,
         rate=rate if campaign.status == Status.FINISHED else None,
         judged=scored(outcomes),
     )

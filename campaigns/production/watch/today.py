@@ -5,7 +5,7 @@ from datetime import UTC, date
 from django.db import transaction
 from django.utils import timezone
 
-from campaigns.engine.lifecycle import Status, begin
+from campaigns.engine.lifecycle import Status, begin, cancel_unfinished
 from campaigns.engine.models import Campaign
 from campaigns.production.conversations import lock_conversations
 from campaigns.production.grading import new_campaign, write_trials
@@ -16,6 +16,10 @@ from evalhub.teams.models import Membership
 from evalhub.text import counted
 
 FIRST_LOOK = 50
+
+
+def look_size(watch: Watch) -> int:
+    return min(FIRST_LOOK, watch.spec.max_judged)
 
 
 def today() -> date:
@@ -30,11 +34,13 @@ def judge_today(member: Membership, watch: Watch) -> Campaign:
     lock_conversations(member.team)
     day = watch.days.filter(date=today()).first()
     visits = Visit.objects.filter(day=day).select_related("conversation__transcript").order_by("rank")
-    conversations = [visit.conversation for visit in visits[: min(FIRST_LOOK, watch.spec.max_judged)]]
+    conversations = [visit.conversation for visit in visits[: look_size(watch)]]
     if not day or not conversations:
         raise Refusal(f"{watch} has had no conversation today, in UTC. New ones take a few seconds to show.")
     if day.first_look and day.first_look.status == Status.RUNNING:
         raise Conflict("Today's conversations are being judged already.")
+    if day.first_look:  # A paused one would stay in the backlog, with no page leading to it.
+        cancel_unfinished(member, [day.first_look.pk])
     what = f"production on {day.date.isoformat()} until {timezone.now().astimezone(UTC):%H:%M}"
     campaign = new_campaign(member, watch.spec, Campaign.Purpose.FIRST_LOOK, what)
     write_trials(campaign, conversations)

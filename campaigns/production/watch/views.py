@@ -1,17 +1,21 @@
+from datetime import date, timedelta
+from itertools import groupby
 from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from campaigns.production.models import Conversation
 from campaigns.production.watch.alerts import Drift
 from campaigns.production.watch.forms import WatchForm
-from campaigns.production.watch.models import Watch
+from campaigns.production.watch.models import Day, Watch
 from campaigns.production.watch.overview import (
     USUAL_DAYS,
+    DayFigures,
     Overview,
     Traffic,
     days_of,
@@ -20,7 +24,7 @@ from campaigns.production.watch.overview import (
     pooled_rate,
 )
 from campaigns.production.watch.settings import set_watch, stop_watch
-from campaigns.production.watch.today import FIRST_LOOK, judge_today, today
+from campaigns.production.watch.today import judge_today, look_size, today
 from evalhub.charts import Line, Mark, amount_chart, line_chart
 from evalhub.errors import Refusal
 from evalhub.teams.access import TeamRequest, requires
@@ -28,7 +32,6 @@ from evalhub.teams.models import Ability
 from evalhub.wording import day_and_month, duration, money
 
 WINDOWS = (14, USUAL_DAYS, 90)
-INDEX_DAYS = 14
 SHADES = {"drop": "A drop", "gap": "No traffic"}
 AGENTS_A_PAGE = 25
 
@@ -40,22 +43,27 @@ def index(request: TeamRequest) -> HttpResponse:
     context = {
         "page": page,
         "rows": [_row(watch) for watch in page],
-        "days": INDEX_DAYS,
+        "days": USUAL_DAYS,
+        "since": today() - timedelta(days=USUAL_DAYS - 1),
         "is_counting": not page and Conversation.objects.exists(),
     }
     return render(request, "campaigns/production/watch/index.html", context)
 
 
 def _row(watch: Watch) -> dict[str, Any]:
-    days = days_of(watch, INDEX_DAYS)
+    days = days_of(watch, USUAL_DAYS)
     return {
         "watch": watch,
         "traffic": Traffic.of([day.traffic for day in days]),
         "rate": pooled_rate(days),
         "drift": drift_state(watch, Drift(watch), today()),
         "is_paused": watch.problem or any(day.campaign and day.campaign.status == "paused" for day in days),
-        "last": watch.days.order_by("date").only("date", "watch").last(),
+        "last": _last_day(watch),
     }
+
+
+def _last_day(watch: Watch) -> Day | None:
+    return watch.days.order_by("date").only("date", "watch").last()
 
 
 @requires(Ability.VIEW)
@@ -65,6 +73,7 @@ def agent_page(request: TeamRequest, watch_id: int) -> HttpResponse:
     overview = overview_of(watch, length)
     look = overview.days[-1].first_look
     is_judging = any(day.state in ("judging", "waiting") for day in overview.days)
+    listing, drops = {"agent": watch.agent_name}, overview.drift.episodes
     context = {
         "watch": watch,
         "overview": overview,
@@ -76,11 +85,26 @@ def agent_page(request: TeamRequest, watch_id: int) -> HttpResponse:
         "is_busy": is_judging or (look and look.status == "running"),
         "is_judging": is_judging,
         "today": overview.days[-1],
-        "first_look_size": FIRST_LOOK,
+        "look_size": look_size(watch) if watch.is_on else 0,
+        "has_traffic": any(day.traffic for day in overview.days),
+        "last_day": _last_day(watch),
+        "day_rows": _day_rows(overview),
+        "past_drops": drops[:-1] if overview.drift.is_dropping else drops,
+        "agent_url": reverse("conversations", query=listing),
+        "period_url": reverse("conversations", query=listing | {"from": str(overview.days[0].date)}),
         "has_mixed_graders": any(day.has_new_graders for day in overview.days),
         "failures": sum(kind.failures for kind in overview.failure_types),
     }
     return render(request, "campaigns/production/watch/agent.html", context)
+
+
+def _day_rows(overview: Overview) -> list[tuple[DayFigures, date | None]]:
+    """Newest first. Several days without traffic are one row: the last of them, and the first one's date."""
+    rows: list[tuple[DayFigures, date | None]] = []
+    for is_quiet, run in groupby(reversed(overview.days), lambda day: day.state == "no_traffic"):
+        days = list(run)
+        rows += [(days[0], days[-1].date)] if is_quiet and len(days) > 1 else [(day, None) for day in days]
+    return rows
 
 
 def _rate_chart(overview: Overview) -> dict[str, Any] | None:
@@ -138,7 +162,7 @@ def edit(request: TeamRequest, watch_id: int) -> HttpResponse:
         else:
             messages.success(request, "Saved. Each day is judged once it is over.")
             return redirect(watch)
-    days = days_of(watch, INDEX_DAYS)
+    days = [day for day in days_of(watch, USUAL_DAYS) if day.date < today()]
     context = {
         "watch": watch,
         "form": form,

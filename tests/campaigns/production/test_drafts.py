@@ -121,6 +121,14 @@ def test_the_form_keeps_what_was_typed_when_it_refuses(pages, team):
     assert newest()[0].expected == "Say <when>"
 
 
+def test_a_duplicate_starts_ticked_only_when_it_is_alone(pages, editor, team):
+    save_version(editor, "tasks", [Task(id="old", input="Where is it?", expected="Shipped")])
+    same, other = (store_conversation(team, text, [text, "No."]).pk for text in ("Where is it?", "Hello"))
+    for ids, is_ticked in [([same], True), ([same, other], False)]:
+        page = pages.get("/production/tasks/new/", {"conversation": ids}).text
+        assert "A duplicate" in page and (f'value="{same}" checked' in page) == is_ticked
+
+
 def test_another_teams_conversation_is_unknown(api, stranger):
     with scope(team=stranger.team):
         theirs = store_conversation(stranger.team)

@@ -159,7 +159,7 @@ def test_the_form_starts_a_run_under_the_judges_that_watch_production(run, team,
     form = {"agent": agent, "tools": "recording", "size": 3, "days": 7, "trials": 1}
     assert "Nothing would grade" in pages.post("/production/shadow/new/", form).text
     page = pages.post("/production/shadow/new/", form | {"judges": judge}, follow=True).text
-    assert "3 conversations of support-bot, drawn at random from the 5" in page
+    assert "3 conversations of support-bot, drawn at random from 5 over 7 days" in page
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from evalhub.teams.models import Notice, Topic
 from evalhub.transcripts.messages import Message
 from tests.judging import judge_at, judge_calls, says, script_judge, shown
 from tests.running import status
+from tests.services import wait_for
 from tests.spans import Trace, conversations, send
 from tests.traffic import GOOD, ago, arrive, day, overview, recording, settle, watch
 
@@ -187,10 +188,32 @@ def test_today_can_be_judged_so_far_and_that_enters_no_mean(team, api, pages, ru
     found, look = overview(api), day(api, 0)["first_look"]
     assert (look["judged"], look["rate"]["value"]) == (4, 0.75)
     assert (found["rate"], found["judged"], day(api, 0)["rate"]) == (None, 0, None)
-    assert "<b>75%</b> of" in pages.get(f"/production/agents/{id}/").text
+    page = pages.get(f"/production/agents/{id}/").text
+    assert "<b>75%</b>" in page and "Judge 4 of them again" in page
     assert "A first look" in pages.get(f"/campaigns/{look['campaign']}/").text
     again = api.post(f"production/{id}/today/").json()["days"][-1]["first_look"]["campaign"]
     assert (again > look["campaign"], run.report(again)["mean"]["value"]) == (True, 0.75)
+
+
+def test_a_paused_look_at_today_says_why_and_is_cancelled_by_the_next(team, api, pages, worker, judge):
+    id = watch(api, checks=[], judges=[judge], max_cost=0.01)
+    arrive(team, 0, good=9)
+    watch_production()
+    first = api.post(f"production/{id}/today/").json()["days"][-1]["first_look"]["campaign"]
+    wait_for(lambda: Campaign.objects.get(pk=first).status == "paused", "the cap")
+    assert "spending cap" in pages.get(f"/production/agents/{id}/").text
+    api.post(f"production/{id}/today/")
+    assert Campaign.objects.get(pk=first).status == "cancelled"
+
+
+def test_days_without_traffic_take_one_row_and_an_empty_period_names_the_last_day(team, api, pages):
+    arrive(team, 20, good=1)
+    watch_production()
+    address, last = f"/production/agents/{Watch.objects.get().pk}/", Day.objects.get().date
+    page = pages.get(address).text
+    assert page.count('<tr id="day-') == 3 and "No judged conversation failed" not in page
+    page = pages.get(address, {"days": 14}).text
+    assert f"latest conversation is from {last.day} {last:%B %Y}" in page and "<table" not in page
 
 
 def test_a_cap_leaves_a_first_part_of_the_random_order(team, api, worker, service, told):
