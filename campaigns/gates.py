@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, SerializeAsAny, model_validator
 
-from evalhub.schema import ADVANCED, PERCENT, Name, Schema, chosen_by, unknown
+from evalhub.schema import ADVANCED, PERCENT, Name, Schema, chosen_by, only_for, unknown
 
 MAX_RULES = 50
 SLICES = ("difficulty", "tag", "language", "risk")
@@ -20,6 +20,8 @@ METRICS = {
     "gap": "Consistency gap",
 }
 PER_TRY = ("mean", "violation_rate", "silent_failure_rate")
+FLOORS = ("mean", "pass_hat", "pass_at")
+CORRECTED = ("mean", "pass_hat", "gap")
 LABELS: dict[str, Any] = {"labels": METRICS}
 PROOF: dict[str, Any] = {"labels": {"value": "The figure itself", "interval": "Proof: its whole interval"}}
 
@@ -58,7 +60,13 @@ Where = Annotated[
 ]
 K = Annotated[
     int | None,
-    Field(ge=1, le=1000, title="Tries (k)", description="Empty: as the campaign or the policy says."),
+    Field(
+        ge=1,
+        le=1000,
+        title="Tries (k)",
+        description="Empty: as the campaign or the policy says.",
+        json_schema_extra=only_for("metric", *(metric for metric in METRICS if metric not in PER_TRY)),
+    ),
 ]
 By = Annotated[Literal["value", "interval"], Field(title="Decide by", json_schema_extra=PROOF)]
 
@@ -126,12 +134,21 @@ class Bar(TaskRule):
         title="Rate", json_schema_extra=LABELS
     )
     k: K = None
-    min: Fraction | None = Field(None, title="At least, in %", json_schema_extra=PERCENT)
-    max: Fraction | None = Field(None, title="Or at most, in %", json_schema_extra=PERCENT)
+    min: Fraction | None = Field(
+        None, title="At least, in %", json_schema_extra=PERCENT | only_for("metric", *FLOORS)
+    )
+    max: Fraction | None = Field(
+        None,
+        title="At most, in %",
+        json_schema_extra=PERCENT
+        | only_for("metric", *(metric for metric in METRICS if metric not in FLOORS)),
+    )
     by: Annotated[By, Field(json_schema_extra=PROOF | ADVANCED)] = "value"
     where: Where = None
     corrected: bool = Field(
-        False, title="Corrected by reviewers for the judge's errors", json_schema_extra=ADVANCED
+        False,
+        title="Corrected by reviewers for the judge's errors",
+        json_schema_extra=ADVANCED | only_for("metric", *CORRECTED),
     )
 
     @model_validator(mode="after")
@@ -140,13 +157,13 @@ class Bar(TaskRule):
         if getattr(self, needed) is None or other is not None:
             words = "at least" if self.is_floor else "at most"
             raise ValueError(f"{self.metric} takes one bar, “{needed}” ({words})")
-        if self.corrected and self.metric not in ("mean", "pass_hat", "gap"):
+        if self.corrected and self.metric not in CORRECTED:
             raise ValueError("reviewers correct only mean, pass_hat and gap")
         return self
 
     @property
     def is_floor(self) -> bool:
-        return self.metric in ("mean", "pass_hat", "pass_at")
+        return self.metric in FLOORS
 
     @property
     def bar(self) -> float:

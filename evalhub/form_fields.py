@@ -124,6 +124,8 @@ def field_for(name: str, info: FieldInfo) -> forms.Field:
         field = HeaderLines(**common)
     else:
         field = JsonField(**common)
+    if "only_for" in hints:
+        field.widget.attrs["data-only-for"] = hints["only_for"]
     if info.examples:
         field.widget.attrs["placeholder"] = info.examples[0]
     return field

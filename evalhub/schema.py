@@ -21,6 +21,11 @@ YAML: dict[str, Any] = {"yaml": True}
 PERCENT: dict[str, Any] = {"percent": True}  # A fraction that people type as a percentage.
 
 
+def only_for(choice: str, *values: str) -> dict[str, Any]:
+    """A hint for a field that means something only while the field `choice` has one of these values."""
+    return {"only_for": " ".join([choice, *values])}
+
+
 def unknown(what: str, given: object, known: Iterable[str]) -> str:
     """A message for a misspelt name, with the nearest known one."""
     names = list(known)

@@ -12,6 +12,7 @@ from django.conf import settings
 
 from campaigns.golden.task import Task, Turn
 from campaigns.harness.agents.base import Agent
+from campaigns.harness.agents.http import NO_ANSWER
 from campaigns.harness.agents.streams import read_events
 from campaigns.harness.agents.threads import NO_THREAD_ID
 from campaigns.harness.record import record_trial
@@ -56,6 +57,9 @@ class ConnectionTest:
                 fields.setdefault(path, value)
         return list(fields.items())[:MAX_FIELDS]
 
+    def lacks_answer(self) -> bool:
+        return NO_ANSWER in self.problem
+
     def lacks_thread(self) -> bool:
         return NO_THREAD_ID in self.problem
 
@@ -66,11 +70,8 @@ class ConnectionTest:
             if response and (origin := origin_of(exchange.request.url)) not in reached:
                 reached.add(origin)
                 notes = [_way_to(origin, exchange.request, response), *notes]
-            failed = (
-                not response
-                or response.status >= 300
-                or bool(self.problem and exchange is self.exchanges[-1])
-            )
+            is_cause = bool(self.problem) and exchange is self.exchanges[-1] and not self.lacks_answer()
+            failed = not response or response.status >= 300 or is_cause
             yield Step(exchange.request, response, indented(response.text) if response else "", notes, failed)
 
 

@@ -1,3 +1,4 @@
+import re
 from typing import Any, TypeVar
 
 from django.db import transaction
@@ -86,6 +87,12 @@ def save_new_settings(member: Membership, given: Settings) -> Any:
         raise Refusal(f"{version} is stored already, with other settings. Give these a new version.")
     reveal_secrets(given.secret_refs())
     return version
+
+
+def next_version(version: AgentVersion | JudgeVersion) -> str:
+    """One more than the highest of its versions that are plain numbers."""
+    taken = type(version).objects.filter(name=version.name).values_list("version", flat=True)
+    return str(max([len(taken), *(int(name) for name in taken if re.fullmatch(r"[0-9]{1,6}", name))]) + 1)
 
 
 def summaries(versions: QuerySet[Any]) -> list[dict[str, Any]]:

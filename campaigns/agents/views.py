@@ -2,6 +2,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from campaigns.agents.connection import ConnectionTest, try_connection
@@ -9,7 +10,14 @@ from campaigns.agents.facts import facts_of
 from campaigns.agents.forms import AgentForm, TestInputForm
 from campaigns.agents.models import AgentVersion
 from campaigns.agents.presets import PRESETS
-from campaigns.agents.versions import latest_campaigns, parse_agent, save_new_settings, summaries
+from campaigns.agents.versions import (
+    latest_campaigns,
+    next_version,
+    parse_agent,
+    save_new_settings,
+    summaries,
+)
+from campaigns.engine.models import Campaign
 from campaigns.harness.agents import AGENTS, KIND_TITLES
 from evalhub.errors import Refusal
 from evalhub.outbound.protocols import PROTOCOLS
@@ -29,8 +37,10 @@ def agent_page(request: TeamRequest, agent_id: int) -> HttpResponse:
     agent = get_object_or_404(AgentVersion, pk=agent_id)
     parsed = parse_agent(agent.settings)
     given = parsed.model_dump(mode="json", exclude={"name", "version", "kind"}, exclude_defaults=True)
+    runs = Campaign.objects.filter(agent__name=agent.name, source=Campaign.Source.RUN, is_listed=True)
     context = {
         "agent": agent,
+        "last_run": runs.order_by("id").values_list("id", flat=True).last(),
         "kind": KIND_TITLES.get(parsed.kind, "Python function"),
         "settings": facts_of(parsed, set(given)),
         "versions": AgentVersion.objects.filter(name=agent.name).select_related("created_by").order_by("-id"),
@@ -50,8 +60,10 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
     if preset := presets.get(request.GET.get("preset", "")):
         initial = preset.settings
     elif base:
-        initial |= base.settings | {"version": ""} if base.settings["kind"] == kind else {"name": base.name}
-    form = AgentForm(kind, request.POST or None, initial)
+        initial |= base.settings if base.settings["kind"] == kind else {"name": base.name}
+    form = AgentForm(kind, request.POST or None, initial | {"version": next_version(base) if base else "1"})
+    # Whoever came here on the way to a campaign goes on to it.
+    onward = {name: request.GET[name] for name in ("golden_set", "from") if name in request.GET}
     if request.htmx:
         form.settings.fields["name"].required = False  # A test saves nothing.
         return _test_unsaved(request, form)
@@ -59,12 +71,16 @@ def agent_form(request: TeamRequest, agent_id: int | None = None) -> HttpRespons
         try:
             with transaction.atomic():
                 form.settings.save_key(request.member)
-                return redirect("agent", save_new_settings(request.member, agent).pk)
+                saved = save_new_settings(request.member, agent)
+            if onward:
+                return redirect(reverse("campaign-new", query=onward | {"agent": saved.pk}))
+            return redirect("agent", saved.pk)
         except (Refusal, PermissionDenied) as refusal:
             form.settings.add_error(None, str(refusal))
     test_input = TestInputForm(request.POST or None)
     context = {"form": form, "base": base, "kind": kind, "kinds": KIND_TITLES, "test_input": test_input}
-    return render(request, "campaigns/agents/form.html", context | {"presets": presets, "preset": preset})
+    context |= {"presets": presets, "preset": preset, "onward": onward}
+    return render(request, "campaigns/agents/form.html", context)
 
 
 def _test_unsaved(request: TeamRequest, form: AgentForm) -> HttpResponse:

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from campaigns.agents.models import EnvironmentVersion, JudgeVersion
@@ -32,7 +33,11 @@ class YamlForm(Form):
 
 @requires(Ability.EDIT)
 def new(request: TeamRequest) -> HttpResponse:
-    form = CampaignForm(request.POST if request.method == "POST" else None, _initial(request))
+    asked = request.GET.get("from", "")
+    earlier = get_object_or_404(Campaign, pk=asked) if asked.isdecimal() else None
+    form = CampaignForm(request.POST if request.method == "POST" else None, _initial(request, earlier))
+    if "golden_set" in request.GET and not form.choices.agents:
+        return redirect(reverse("agent-new", query={"golden_set": request.GET["golden_set"]}))
     if request.method == "POST" and (spec := form.spec()):
         if "try_out" in request.POST:
             spec.task_limit = TRY_OUT_TASKS
@@ -40,13 +45,12 @@ def new(request: TeamRequest) -> HttpResponse:
             return redirect(start_campaign(request.member, spec))
         except Refusal as refusal:
             form.refusal = str(refusal)
-    return render(request, "campaigns/engine/new.html", {"form": form})
+    return render(request, "campaigns/engine/new.html", {"form": form, "earlier": earlier})
 
 
-def _initial(request: TeamRequest) -> dict[str, Any]:
+def _initial(request: TeamRequest, earlier: Campaign | None) -> dict[str, Any]:
     initial: dict[str, Any] = {"checks": [{"type": "contains"}], "trials": 8}
-    if request.GET.get("from", "").isdecimal():
-        earlier = get_object_or_404(Campaign, pk=request.GET["from"])
+    if earlier:
         golden_set = earlier.golden_version and earlier.golden_version.golden_set_id
         initial |= earlier.spec | {"golden_set": golden_set, "agent": earlier.agent_id, "task_limit": None}
     if request.GET.get("judge", "").isdecimal():

@@ -97,6 +97,7 @@ class TaskForm(WithFiles):
         )
         if is_conversation if data is None else "is_conversation" in data:
             self.fields["input"] = JsonField(help_text="The conversation so far, as a JSON list of messages.")
+        self.advanced += tuple(name for name in ("user", "id", "risk", "language") if not content.get(name))
         self.order_fields(
             ["input", "user", "expected", "attach", "remove", "id", "tags", "difficulty", "risk", "language"]
         )

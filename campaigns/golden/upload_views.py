@@ -25,6 +25,15 @@ from evalhub.teams.models import Ability
 from evalhub.text import digest, storable
 
 UNDECIDED = "\t"  # No column has this name.
+FIELD_TITLES = {
+    "turn": "Turn number",
+    "turns": "Turns, as JSON",
+    "state": "Starting state, as JSON",
+    "expected_state": "Final state, as JSON",
+    "user": "Simulated user’s goal",
+    "derived": "Variant of",
+    "from_conversation": "From a conversation",
+}
 
 
 class UploadForm(Form):
@@ -41,6 +50,8 @@ class UploadForm(Form):
         into: Any = self.fields["into"]
         into.queryset = GoldenSet.objects.order_by("name")
         into.label_from_instance = "A new version of {}".format
+        if not into.queryset:
+            into.widget = forms.HiddenInput()
 
 
 class Preview:
@@ -78,6 +89,14 @@ class Preview:
         self.mapping = {
             name: mapping.get(name, UNDECIDED if name in open_fields else "") for name in COLUMN_NAMES
         }
+
+    def columns(self) -> dict[str, list[tuple[str, str, str]]]:
+        """Each field's name, title and column. The unused ones are apart, to be folded away."""
+        groups: dict[str, list[tuple[str, str, str]]] = {"used": [], "unused": []}
+        for name, chosen in self.mapping.items():
+            group = "used" if chosen or name in ("input", "expected") else "unused"
+            groups[group].append((name, FIELD_TITLES.get(name, name.capitalize()), chosen))
+        return groups
 
     def file_count(self) -> int:
         return len({file.name for task in self.found.tasks for file in task.all_files}) if self.found else 0

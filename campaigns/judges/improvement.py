@@ -1,6 +1,5 @@
 """Drafting a judge's next version from its mistakes, and setting it against the old one on other tasks."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from django.db import transaction
 from pydantic import BaseModel
 
 from campaigns.agents.models import JudgeVersion
-from campaigns.agents.versions import save_new_settings
+from campaigns.agents.versions import next_version, save_new_settings
 from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.task import Task
@@ -157,12 +156,6 @@ def _example(item: Labelled) -> Example:
         expected=Task.model_validate(item.trial.task.content).reference or "",
         reason=item.note,
     )
-
-
-def next_version(version: JudgeVersion) -> str:
-    """One more than the highest of its versions that are plain numbers."""
-    taken = JudgeVersion.objects.filter(name=version.name).values_list("version", flat=True)
-    return str(max([len(taken), *(int(name) for name in taken if re.fullmatch(r"[0-9]{1,6}", name))]) + 1)
 
 
 def contest(study: Study) -> Contest:

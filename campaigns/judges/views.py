@@ -7,14 +7,14 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from campaigns.agents.models import JudgeVersion
-from campaigns.agents.versions import save_new_settings
+from campaigns.agents.versions import next_version, save_new_settings
 from campaigns.engine.forecast import judging_cost
 from campaigns.engine.models import Campaign
 from campaigns.harness.judges.judge import Judge
 from campaigns.judges.api import StudyState
 from campaigns.judges.bias import plan_audit, start_audit
 from campaigns.judges.forms import AuditForm, JudgeForm, RegradeForm, TryForm
-from campaigns.judges.improvement import adopt_draft, adopted_version, next_version
+from campaigns.judges.improvement import adopt_draft, adopted_version
 from campaigns.judges.models import Study
 from campaigns.judges.regrade import regrade
 from campaigns.judges.starters import STARTERS

@@ -73,6 +73,8 @@ def choose(request: TeamRequest, campaign_id: int) -> HttpResponse:
 def comparison_page(request: TeamRequest, campaign_id: int, base_id: int) -> HttpResponse:
     new, base = (get_object_or_404(Campaign, pk=id) for id in (campaign_id, base_id))
     found = compare_campaigns(base, new)
+    if request.htmx:
+        return render(request, "campaigns/reports/_change.html", {"base": base, "found": found})
     changes = [
         {"key": key, "title": CHANGES[key], "tone": tone, "meaning": meaning, "count": len(keys)}
         for key, keys in found.changes.items()
@@ -151,6 +153,7 @@ def side_by_side(request: TeamRequest, trial_id: int) -> HttpResponse:
     right = get_object_or_404(trials, pk=other_id)
     campaigns = Campaign.objects.filter(is_listed=True, tasks__key=left.task.key).defer("spec")
     context = {
+        "task": Task.model_validate(left.task.content),
         "left": left,
         "right": right,
         "sides": [_side(left), _side(right)],

@@ -16,6 +16,7 @@ from campaigns.reports.grid import cells_of, grid_page
 from campaigns.reports.report import FACETS, report_of
 from campaigns.reports.schema import Report
 from campaigns.reports.tally import describe_key
+from campaigns.series.history import previous_of
 from campaigns.series.views import history_tab
 from evalhub.charts import Line, line_chart
 from evalhub.teams.access import TeamRequest, requires
@@ -69,6 +70,9 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "report": report,
         "seconds_left": seconds_left(campaign),
         "poll_seconds": 2 + report.tasks // 2000,
+        "previous": campaign.is_listed
+        and campaign.status == Campaign.Status.FINISHED
+        and previous_of(campaign),
         "curve": _curve_chart(report),
         "page": page,
         "rows": rows,

@@ -15,7 +15,7 @@ from campaigns.engine.start import run_again
 from campaigns.series.history import history_of
 from campaigns.series.models import Schedule
 from evalhub.errors import Refusal
-from evalhub.schema import Schema
+from evalhub.schema import Schema, only_for
 from evalhub.teams import audit
 from evalhub.teams.models import Ability, Membership, Topic
 from evalhub.teams.notices import notify
@@ -27,7 +27,8 @@ WEEKDAYS = get_args(Weekday)
 class Timing(Schema):
     every: Literal["day", "week"] = Field("day", json_schema_extra={"labels": {"day": "Day", "week": "Week"}})
     on: Weekday = Field(
-        "monday", title="If weekly, on", json_schema_extra={"labels": {day: day.title() for day in WEEKDAYS}}
+        "monday",
+        json_schema_extra={"labels": {day: day.title() for day in WEEKDAYS}} | only_for("every", "week"),
     )
     at: str = Field("03:00", title="At, in UTC")
 

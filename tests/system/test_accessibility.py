@@ -16,6 +16,9 @@ AXE = ROOT / "tests/axe/node_modules/axe-core/axe.min.js"
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 800}
 STANDARDS = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]
 LOOKS = ["color-contrast", "link-in-text-block", "scrollable-region-focusable", "target-size"]
+FAULTY = """<title>Faulty</title><main><h1>Faulty</h1><input>
+<p><font color="#333333">Unreadable in the dark</font></p>
+<p class="nowrap">This line fits the screen on a desk, but is too long for that of a phone.</p></main>"""
 # Each page takes the last one's place, as starting axe anew for each would double the time.
 SHOW = """async (html) => {
   const page = new DOMParser().parseFromString(html, "text/html");
@@ -26,14 +29,19 @@ SHOW = """async (html) => {
     await new Promise((loaded) => document.head.appendChild(sheet).addEventListener("load", loaded));
   }
   for (let part; (part = document.querySelector("[hx-get][hx-trigger=load]")); ) {
-    part.outerHTML = await (await fetch(part.getAttribute("hx-get"))).text();
+    const answer = await fetch(part.getAttribute("hx-get"), { headers: { "HX-Request": "true" } });
+    if (!answer.ok) throw new Error(`${answer.url} answers ${answer.status}`);
+    part.outerHTML = await answer.text();
   }
   for (const fold of document.querySelectorAll("details:not(.menu)")) fold.open = true;
 }"""
 AUDIT = """async (runOnly) => {
   const { violations } = await axe.run({ runOnly, resultTypes: ["violations"], preload: false });
   const faults = violations.map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 120)}`);
-  return document.documentElement.scrollWidth > innerWidth ? [...faults, "is wider than the screen"] : faults;
+  if (document.documentElement.scrollWidth <= innerWidth) return faults;
+  const juts = (part) => part.getBoundingClientRect().left + part.scrollWidth > innerWidth;
+  const parts = [...document.querySelectorAll("main *:not(.scroll, .scroll *, .clip, .clip *, .badge)")];
+  return [...faults, `too wide: ${parts.findLast(juts)?.outerHTML.slice(0, 120)}`];
 }"""
 
 
@@ -63,6 +71,14 @@ def site(axe, live_server, everything, stranger):  # noqa: F811
     return client.cookies[settings.SESSION_COOKIE_NAME].value, pages
 
 
+def faults_of(page, html):
+    page.evaluate(SHOW, html)
+    for size, scheme, rules in [(DESK, "light", STANDARDS), (PHONE, "dark", LOOKS)]:
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        yield from (f"{scheme}, {fault}" for fault in page.evaluate(AUDIT, rules))
+
+
 def test_no_page_has_a_fault_that_axe_finds(axe, site, live_server, page):
     session, pages = site
     assert len(pages) > 80
@@ -71,14 +87,8 @@ def test_no_page_has_a_fault_that_axe_finds(axe, site, live_server, page):
     )
     page.goto(f"{live_server.url}/campaigns/new/yaml/")
     page.evaluate(axe)  # By the debugger, which the pages' policy does not govern.
-    page.evaluate(SHOW, "<title>Faulty</title><main><h1>Faulty</h1><input></main>")
-    assert page.evaluate(AUDIT, ["label"]) == ["label: <input>"]
+    planted = [fault.split(":")[0] for fault in faults_of(page, FAULTY)]
+    assert planted == ["light, label", "dark, color-contrast", "dark, too wide"]
 
-    faults = []
-    for path, html in pages.items():
-        page.evaluate(SHOW, html)
-        for size, scheme, rules in [(DESK, "light", STANDARDS), (PHONE, "dark", LOOKS)]:
-            page.set_viewport_size(size)
-            page.emulate_media(color_scheme=scheme)
-            faults += [f"{path}, {scheme}: {fault}" for fault in page.evaluate(AUDIT, rules)]
+    faults = [f"{path}, {fault}" for path, html in pages.items() for fault in faults_of(page, html)]
     assert not faults, "\n".join(faults)

@@ -20,6 +20,7 @@ from evalhub.transcripts.dialects import read_steps, spoken_text
 from evalhub.transcripts.messages import Message, Usage
 
 USUAL_STEPS = "messages"
+NO_ANSWER = "The reply has nothing at"
 _PLACES_GUIDELINES = re.compile(r"\{[{%][^}]*(?<![\w.])guidelines\b")
 _CARRIES_FILES = re.compile(r"\{[{%][^}]*(?<![\w.])(files|content|new_messages)\b")
 
@@ -180,7 +181,7 @@ class HttpAgent(Agent):
 
     def _why_no_answer(self, reply: str) -> str:
         return (
-            f"The reply has nothing at “{self.output}”: {reply}. "
+            f"{NO_ANSWER} “{self.output}”: {reply}. "
             f"If the answer is there, mend its path{' or the event filter' if self.stream else ''}."
         )
 

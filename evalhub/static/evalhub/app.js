@@ -7,7 +7,45 @@ htmx.onLoad((root) => {
     time.title = time.title || time.textContent;
     time.textContent = localTime.format(new Date(time.dateTime));
   }
+  showWhatApplies();
 });
+
+// data-only-for="metric mean gap": the field is there only while its neighbour `metric` is one of those.
+function showWhatApplies() {
+  for (const field of document.querySelectorAll("[data-only-for]")) {
+    const [name, ...values] = field.dataset.onlyFor.split(" ");
+    const choice = field.form.elements[field.name.replace(/[^-]+$/, name)];
+    field.disabled = field.closest(".field").hidden = !values.includes(choice.value);
+  }
+}
+
+function isChanged(field) {
+  if (field.type === "checkbox") return field.checked !== field.defaultChecked;
+  if (field.options) return field.selectedIndex !== (field.querySelector("[selected]")?.index ?? 0);
+  return field.value !== field.defaultValue;
+}
+
+// data-switch="question": a link to another shape of its form. What was typed goes along, but for the named fields.
+async function switchForm(link) {
+  const page = new DOMParser().parseFromString(await (await fetch(link.href)).text(), "text/html");
+  const form = link.closest("form");
+  const next = page.querySelector("form:has([data-switch])");
+  if (!next) return location.assign(link.href);
+  const wasRefused = document.querySelector("[role=alert], .invalid"); // Then what was typed has become the default.
+  for (const rows of form.querySelectorAll("[data-rows]")) {
+    next.querySelector(`[data-rows="${rows.dataset.rows}"]`)?.replaceWith(rows);
+  }
+  for (const field of form.querySelectorAll("[name]:not([type=hidden])")) {
+    const twin = next.querySelector(`[name="${field.name}"]`);
+    if (!twin || link.dataset.switch.split(" ").includes(field.name)) continue;
+    if (wasRefused || isChanged(field)) Object.assign(twin, { value: field.value, checked: field.checked });
+  }
+  const place = [...form.querySelectorAll("[data-switch]")].indexOf(link);
+  history.replaceState(null, "", link.href);
+  form.replaceWith(next);
+  htmx.process(next);
+  next.querySelectorAll("[data-switch]")[place]?.focus();
+}
 
 let rowsAdded = 0;
 
@@ -46,11 +84,17 @@ document.addEventListener("click", (event) => {
   for (const menu of document.querySelectorAll("details.menu[open]")) {
     if (!menu.contains(event.target)) menu.open = false;
   }
+  const link = event.target.closest("a[data-switch]");
+  if (link && !event.ctrlKey && !event.metaKey) {
+    event.preventDefault();
+    switchForm(link);
+  }
   const button = event.target.closest("button");
   for (const name in button?.dataset) onClick[name]?.(button);
 });
 
 document.addEventListener("change", (event) => {
+  showWhatApplies();
   event.target.closest("form[data-submit-on-change]")?.requestSubmit();
 });
 

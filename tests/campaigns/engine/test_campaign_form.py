@@ -38,3 +38,12 @@ def test_downloaded_yaml_starts_the_same_campaign(pages, typed):
     first = Campaign.objects.get()
     pages.post("/campaigns/new/yaml/", {"yaml": pages.get(f"/campaigns/{first.pk}/yaml/").text})
     assert [campaign.spec for campaign in Campaign.objects.all()] == [first.spec] * 2
+
+
+def test_a_new_version_of_an_agent_is_offered_the_settings_of_its_last_run(pages, typed, service):
+    pages.post("/campaigns/new/", typed)
+    last = Campaign.objects.last()
+    shown = pages.post(
+        f"/agents/{last.agent_id}/change/", {"name": "bot", "version": "2", "url": service.url}, follow=True
+    )
+    assert f"?agent={shown.context['agent'].pk}&amp;from={last.pk}" in shown.text

@@ -52,7 +52,9 @@ def test_silent_failures_are_a_rate_beside_the_loud_ones_and_fail_a_gate(run, se
     assert report["failures"] == {"silent": 2, "loud": 4, "untold": 0}
     assert (report["silent_failure_rate"]["value"], report["loud_failure_rate"]["value"]) == (0.25, 0.5)
     assert verdict(api, report)["verdict"] == "failed"
-    assert "2 of them silently" in pages.get(f"/campaigns/{report['id']}/?tab=failures&has=silent").text
+    assert (
+        "2 of them claimed success" in pages.get(f"/campaigns/{report['id']}/?tab=failures&has=silent").text
+    )
     assert verdict(api, run(saying("I can't.", "refund 7"), gate=GATE))["verdict"] == "met"
 
 
