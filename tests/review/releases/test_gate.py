@@ -69,7 +69,7 @@ def test_a_rule_gives_its_verdict_and_says_why(decide, rule, outcomes, verdict, 
         (MEAN, {"status": "running"}, "not finished"),
         (MEAN, {"status": "cancelled"}, "not finished"),
         (COST, {"cost": None}, "unpriced"),
-        ({"judges": "trusted"}, {"judges": [JUDGE]}, "not checked enough"),
+        ({"judges": "trusted"}, {"judges": [JUDGE]}, "not yet checked enough by people"),
     ],
 )
 def test_missing_evidence_is_undecided(decide, rule, changes, words):

@@ -9,6 +9,7 @@ from django.test import Client
 
 from campaigns.engine.models import Campaign
 from evalhub.cli.main import main
+from evalhub.teams.invitations import find_invitation, invite, sign_up
 from evalhub.teams.models import AuditEntry, Notice
 from evalhub.teams.services import issue_service_token
 from review.releases.models import Policy, Signature
@@ -385,3 +386,20 @@ def test_the_bundle_of_a_withdrawn_release_says_so(ran, desk, set_policy, api, t
     assert status() == "waiting"
     api.post(f"releases/{release.id}/withdraw/")
     assert status() == "withdrawn"
+
+
+def test_the_policy_pages_show_its_helpers_and_lead_back_to_the_release(ran, desk, approver):
+    campaign = ran(GOOD, policy_judge=LENIENT, claim_judge=LENIENT, simulated_user=LENIENT)
+    release, browser = desk(), browser_of(approver)
+    page = browser.get(f"/releases/policies/{campaign.agent_id}/").text
+    assert (page.count("<dd>yes-man at"), f'/releases/{release.id}/"' in page) == (3, True)
+    form = browser.get(f"/releases/policies/{campaign.agent_id}/edit/").text
+    assert form.count('<option value="=" selected>yes-man') == 3
+
+
+def test_the_release_says_who_invited_a_new_member(ran, desk, join):
+    ran(GOOD)
+    admin = join("admin")
+    link = invite(admin, "new@example.com", ["approver"])
+    sign_up(find_invitation(link.split("/")[-2]), "", "New", PASSWORD)
+    assert f"new@example.com as approver, invited by {admin.user.email}" in desk().page()
