@@ -18,9 +18,9 @@ from evalhub.text import shorten
 
 ROLE_HELP = {
     Role.VIEWER: "Reads campaigns, reports and transcripts, and changes nothing.",
-    Role.REVIEWER: "Labels transcripts in the review queue. Sees nothing else, so no verdict sways them.",
+    Role.REVIEWER: "Reads an AI agent's conversations and says if it did its job. Sees no scores.",
     Role.EDITOR: "Edits golden sets and agents, runs campaigns, and may review.",
-    Role.APPROVER: "Reads results, signs releases and keeps the release policy.",
+    Role.APPROVER: "Decides whether a version of an AI agent may go live, and sets the rules for that.",
     Role.ADMIN: "An editor who also manages members and secrets, and reads the audit trail.",
 }
 

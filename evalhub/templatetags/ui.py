@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
 from evalhub import text, wording
+from evalhub.transcripts.display import place_in_words
 
 register = template.Library()
 
@@ -69,6 +70,9 @@ def pretty(value: Any) -> str:
 def compact(value: Any) -> str:
     """A JSON value on one line, cut if it is long."""
     return "nothing" if value is None else text.shorten(text.dump_json(value), 400)
+
+
+register.filter(place_in_words)
 
 
 @register.filter

@@ -1,7 +1,8 @@
 """A transcript as a person reads it: each tool call with its result, and long texts left for later."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalhub.text import dump_json, shorten, storable
@@ -20,6 +21,17 @@ class Text:
     def is_cut(self) -> bool:
         return self.length > SHOWN_CHARACTERS
 
+    @property
+    def in_words(self) -> "Text":
+        """JSON as a line for each value. Anything else as it is."""
+        if self.is_cut or self.start.lstrip()[:1] not in ("{", "["):
+            return self
+        try:
+            words = storable("\n".join(lines_of(json.loads(self.start, parse_float=str, parse_int=str))))
+        except (ValueError, RecursionError):
+            return self
+        return replace(self, start=words) if len(words) <= SHOWN_CHARACTERS else self
+
 
 @dataclass
 class ToolUse:
@@ -30,6 +42,15 @@ class ToolUse:
     result: Text | None = None
     answer: Message | None = None
     step: int = 0  # From 1; replies count too.
+
+    @property
+    def title(self) -> str:
+        """For a reader who is no programmer."""
+        return self.name.replace("_", " ").capitalize()
+
+    @property
+    def plain_gist(self) -> str:
+        return shorten(self.arguments.in_words.start.replace("\n", ", "), 160) if self.arguments else ""
 
     @property
     def fault(self) -> str:
@@ -77,6 +98,25 @@ def whole_text(messages: list[Message], part: str) -> str:
     if name in ("content", "reasoning"):
         return getattr(message, name)
     return message.tool_calls[int(name)].arguments
+
+
+def place_in_words(path: Iterable[Any]) -> str:
+    """A key with a digit in it may be an id, and stays as it is."""
+    return " › ".join(
+        key.replace("_", " ") if key.replace("_", "").isalpha() else key for key in map(str, path)
+    )
+
+
+def lines_of(value: Any, path: tuple[Any, ...] = ()) -> Iterator[str]:
+    """For a reader who is no programmer, as in “orders › 1008 › refunded: 34.5”."""
+    if isinstance(value, dict | list) and value:
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from lines_of(part, (*path, key))
+        return
+    if isinstance(value, bool):
+        value = "yes" if value else "no"
+    words = "nothing" if value in (None, "", [], {}) else str(value)
+    yield f"{place_in_words(path)}: {words}" if path else words
 
 
 def indented(text: str) -> str:

@@ -32,12 +32,17 @@ def lock_sample(sample_id: int) -> Sample:
     return get_object_or_404(Sample.objects.select_for_update(no_key=True).defer("population"), pk=sample_id)
 
 
+def unread_items(member: Membership) -> QuerySet[Item]:
+    """Items that lack a label which this member could give."""
+    own = Label.objects.filter(item=OuterRef("pk"), reviewer=member.user)
+    return Item.objects.filter(votes__lt=F("places")).exclude(Exists(own))
+
+
 def free_items(member: Membership) -> QuerySet[Item]:
     """Items with a place for this member. `taken` counts labels and others' reservations."""
     held = Reservation.objects.filter(item=OuterRef("pk"), until__gt=timezone.now()).exclude(member=member)
     holders = Subquery(held.values("item").annotate(count=Count("id")).values("count"))
-    own = Label.objects.filter(item=OuterRef("pk"), reviewer=member.user)
-    items: Any = Item.objects.filter(votes__lt=F("places")).exclude(Exists(own))
+    items: Any = unread_items(member)
     return items.annotate(taken=F("votes") + Coalesce(holders, 0)).filter(taken__lt=F("places"))
 
 

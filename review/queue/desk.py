@@ -1,8 +1,9 @@
 """The pages that a reviewer sees. None may show, or be ordered by, anyone else's verdict."""
 
+import re
 from typing import Any
 
-from django.db.models import Min
+from django.db.models import Min, QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -11,10 +12,9 @@ from django_htmx.http import push_url, trigger_client_event
 from campaigns.diagnosis.models import FailureType
 from campaigns.golden.task import Task
 from evalhub.errors import Refusal
-from evalhub.files.yaml_text import dump_yaml
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
-from evalhub.transcripts.display import turns_of, whole_text
+from evalhub.transcripts.display import lines_of, turns_of, whole_text
 from evalhub.transcripts.messages import Message
 from review.queue.claims import (
     claim_item,
@@ -24,6 +24,7 @@ from review.queue.claims import (
     progress_of,
     samples_for,
     skip_item,
+    unread_items,
 )
 from review.queue.forms import read_label, wording_of
 from review.queue.labels import submit_label
@@ -46,14 +47,22 @@ def _messages(item: Item) -> list[Message]:
     return [Message.model_validate(message) for message in transcript.messages] if transcript else []
 
 
+def _expected_state(task: Task) -> str:
+    if task.expected_state == "unchanged":
+        return "Nothing should change."
+    lines = lines_of(task.expected_state) if task.expected_state else ()
+    return "\n".join(re.sub(r": \*$", ": anything", line) for line in lines)
+
+
 def reading_context(item: Item, own: Label | None) -> dict[str, Any]:
     """The conversation, the task and the label form, filled in from `own`."""
     task, messages, keys = task_of(item), _messages(item), iter(DIGITS)
+    is_said = any(message.role == "user" and message.content == task.text for message in messages[:2])
     return {
         "item_id": item.pk,
         "try_number": item.trial.number if item.sample.by == Sample.By.TASK else None,
-        "task": {"id": task.id, "text": task.text, "expected": task.reference},
-        "expected_state": task.expected_state and dump_yaml(task.expected_state).removesuffix("...\n"),
+        "task": {"id": task.id, "text": task.text, "expected": task.reference, "is_said": is_said},
+        "expected_state": _expected_state(task),
         "sandbox": (item.trial.result or {}).get("sandbox") is not None and item.trial.full_result().sandbox,
         "wording": {
             name: getattr(own, f"better_{name}", "") or text for name, text in wording_of(task).items()
@@ -76,7 +85,6 @@ def _progress_context(request: TeamRequest, sample: Sample, own: Label | None) -
     return {
         "sample_id": sample.pk,
         "title": sample.campaign.name,
-        "progress": progress_of([sample])[sample.pk],
         "labelled": firsts.count(),
         "previous_id": earlier.values_list("item", flat=True).first(),
     }
@@ -85,16 +93,23 @@ def _progress_context(request: TeamRequest, sample: Sample, own: Label | None) -
 def _show(request: TeamRequest, item: Item, refusal: str = "") -> HttpResponse:
     own = item.labels.filter(reviewer=request.user, is_ruling=False).order_by("id").last()
     context = reading_context(item, own) | _progress_context(request, item.sample, own)
+    context["total"] = context["labelled"] + unread_items(request.member).filter(sample=item.sample).count()
     context["was_skipped"] = item.reservations.filter(member=request.member, was_skipped=True).exists()
     context |= {"refusal": refusal, "is_extra": not own and item.votes >= item.needed}
     return render(request, "review/queue/item.html", context)
+
+
+def _waiting_for(request: TeamRequest) -> QuerySet[Item]:
+    return free_items(request.member).filter(sample__in=samples_for(request.member))
 
 
 def _show_next(request: TeamRequest, sample: Sample) -> HttpResponse:
     """With htmx the answer to a label is the next item itself, so that it takes one round trip."""
     item = claim_item(request.member, sample)
     if not item:
-        page = render(request, "review/queue/done.html", _progress_context(request, sample, None))
+        context = _progress_context(request, sample, None)
+        context |= {"total": context["labelled"], "elsewhere": _waiting_for(request).count()}
+        page = render(request, "review/queue/done.html", context | {"team": progress_of([sample])[sample.pk]})
         return push_url(page, reverse("review-next", args=[sample.pk]))
     address = reverse("review-item", args=[item.pk])
     return push_url(_show(request, load_item(item.pk)), address) if request.htmx else redirect(address)
@@ -103,7 +118,7 @@ def _show_next(request: TeamRequest, sample: Sample) -> HttpResponse:
 @requires(Ability.REVIEW)
 def start(request: TeamRequest) -> HttpResponse:
     """Where a reviewer lands: the oldest sample with something for them, random ones first."""
-    waiting = free_items(request.member).filter(sample__in=samples_for(request.member))
+    waiting = _waiting_for(request)
     samples = Sample.objects.filter(pk__in=waiting.values("sample")).defer("population").order_by("id")
     sample = samples.exclude(by=Sample.By.CHOICE).first() or samples.first()
     return redirect("review-next", sample.pk) if sample else redirect("review")

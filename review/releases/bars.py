@@ -75,5 +75,5 @@ class AgainstBar:
 
     def _doubt(self, is_met: bool, shown: Estimate) -> str:
         if is_met and shown["value"] == self.bar == (1 if self.is_floor else 0):
-            return "No test can rule out a rare slip, so this is within the noise."
+            return "No test can rule out a rare slip."
         return "That is within the noise: more tasks could tip it the other way."

@@ -50,7 +50,7 @@ def _of_policy(policy: Policy, campaigns: Sequence[Campaign], evidence: Evidence
     if newest != policy.golden_version:
         yield f"The policy asks for {policy.golden_version}, but the set is now at version {newest.number}."
     if count := len(disputed(policy)):
-        yield f"Reviewers say that {counted(count, 'task')} of the set may be wrong. They count all the same."
+        yield f"Reviewers say that {counted(count, 'task')} of the set may be wrong. Such tasks still count."
 
 
 def _of_campaigns(campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator[str]:

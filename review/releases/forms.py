@@ -42,8 +42,8 @@ class SignForm(ConfirmForm):
 
 
 class Sources(Form):
-    golden_set = forms.ChoiceField()
-    judges = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    golden_set = forms.ChoiceField(label="Test tasks")
+    judges = forms.MultipleChoiceField(label="AI judges", required=False, widget=forms.CheckboxSelectMultiple)
 
     def __init__(self, data: QueryDict | None, initial: dict[str, Any]) -> None:
         self.stored = {

@@ -112,7 +112,11 @@ def _show_release(request: TeamRequest, release: Release, form: SignForm) -> Htt
         "is_waiting": is_waiting,
         "later_shadows": later_shadows(release, dossier["shadows"]) if release.decision else [],
         "erasures": erasures_of(release.pk),
+        "needs_reason": not is_waiting or dossier["gate"]["verdict"] != "met",
     }
+    # Evidence that has changed is to be read again, from the top.
+    is_current = release.status in Release.OPEN and form.data.get("seen") == context["digest"]
+    context["mends_in_form"] = is_current
     if is_waiting:
         context |= {
             "approvals": approvals(release, dossier),

@@ -12,10 +12,18 @@ function openPanel(name) {
   (name === "wrong" ? form.elements.better_expected : saveButton())?.focus();
 }
 
+function unfold(open) {
+  for (const step of document.querySelectorAll(".transcript details")) step.open = open;
+  document.querySelector("[data-unfold]")?.setAttribute("aria-pressed", open);
+  // Whoever reads the steps of one conversation reads those of the next.
+  sessionStorage.unfolded = open ? "yes" : "";
+}
+
 htmx.onLoad(() => {
   const form = labelForm();
   if (!form || form.draftKey) return;
   form.draftKey = draftKey(form.dataset.item);
+  if (sessionStorage.unfolded) unfold(true);
   const draft = JSON.parse(localStorage.getItem(form.draftKey) ?? "{}");
   for (const name in draft) if (form.elements[name]) form.elements[name].value = draft[name];
   if (draft.better_expected || draft.better_input) openPanel("wrong");
@@ -56,11 +64,7 @@ document.addEventListener("click", ({ target }) => {
   if (target.matches(".ticks input[type=checkbox]:checked")) {
     for (const other of target.form.elements.failed) if (!other.value !== !target.value) other.checked = false;
   }
-  if (target.closest("[data-unfold]")) {
-    const steps = [...document.querySelectorAll(".transcript details")];
-    const open = steps.some((step) => !step.open);
-    for (const step of steps) step.open = open;
-  }
+  if (target.closest("[data-unfold]")) unfold(!sessionStorage.unfolded);
 });
 
 document.addEventListener("keydown", (event) => {

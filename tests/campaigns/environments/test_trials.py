@@ -161,7 +161,9 @@ def test_a_reviewer_sees_what_changed_and_no_verdict(play, api, join):
     reviewer = join("reviewer")
     assert api_of(reviewer).post(f"samples/{sample}/claim/").status_code == 200
     page = browser_of(reviewer).get("/", follow=True).text
-    assert "What changed in the records" in page and "orders.A101.status" in page and "refunded: 30" in page
+    assert (
+        "What changed in the records" in page and "orders › A101 › status" in page and "refunded: 30" in page
+    )
     assert "asked for" not in page
 
 

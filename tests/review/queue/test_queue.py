@@ -308,3 +308,15 @@ def test_nobody_can_look_at_a_draw_and_then_choose_another(api, pages, opened):
     for sample in (first, second, third):
         pages.post(f"/review/samples/{sample}/edit/", {"withdraw": ""})
     assert set(Sample.objects.values_list("id", flat=True)) == {first, second}
+
+
+def test_the_count_is_the_reviewers_own_and_the_last_item_leads_to_the_next_sample(api, join, ann):
+    first, reviewer = draw(api, imported(api, tasks(3))), browser_of(join("reviewer"))
+    draw(api, imported(api, tasks(4, name="u")))
+    label(ann, claim(ann, first)["id"], "pass")
+    Item.objects.update(places=1)
+    page = reviewer.get("/", follow=True)
+    for done in range(2):
+        assert f">{done} of 2 done<" in page.text
+        page = reviewer.post(page.context["text_url"], {"answer": "pass"}, headers=HTMX)
+    assert (">2 of 2 done<" in page.text, "Go on with 4 more" in page.text) == (True, True)

@@ -79,7 +79,7 @@ class Desk:
         form = {"decision": decision, "password": PASSWORD, "accepts_policy": "on"}
         form |= {"seen": self.state()["digest"]} | typed
         response = browser_of(by or self.approver).post(f"/releases/{self.id}/sign/", form)
-        return None if response.status_code == 302 else re.search('role="alert">(.*?) <a', response.text)[1]
+        return None if response.status_code == 302 else re.search('role="alert">(.*?)</p>', response.text)[1]
 
     @property
     def verdict(self):
