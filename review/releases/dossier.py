@@ -41,6 +41,12 @@ def basis_of(dossier: Dossier) -> str:
     return digest([dossier[part] for part in ("policy", "tasks", "baseline", "gate", "disputed", "shadows")])
 
 
+def safety_rules(dossier: Dossier) -> list[str]:
+    """Read from the frozen tallies, where an erasure reaches their names."""
+    keys = {key for task in dossier["tasks"].values() for key in task[1]}
+    return sorted(key.removeprefix("rule.") for key in keys if key.startswith("rule."))
+
+
 def compile_dossier(release: Release) -> Dossier:
     policy, baseline = policy_of(release.agent_name), released(release.agent_name)
     assert policy  # Made with the request.
@@ -153,6 +159,7 @@ def _policy(policy: Policy) -> dict[str, Any]:
         "id": policy.pk,
         "number": policy.number,
         "set_by": str(policy.created_by or ""),
+        "is_unconfirmed": cautions.is_unconfirmed(policy),
         "set_at": policy.created_at.isoformat(),
         "golden_set": str(policy.golden_version),
         "golden_set_id": policy.golden_version.golden_set_id,

@@ -24,8 +24,7 @@ from evalhub.teams.signin.confirming import (
 )
 from evalhub.text import digest
 from review.releases.api import bundle_response
-from review.releases.cautions import is_unconfirmed
-from review.releases.dossier import campaign_line, dossier_of
+from review.releases.dossier import campaign_line, dossier_of, safety_rules
 from review.releases.evidence import campaigns_of, pooled_evidence, released, why_not_counted
 from review.releases.forms import RequestForm, SignForm
 from review.releases.gate import campaign_gate, decide_gate
@@ -111,6 +110,7 @@ def _show_release(request: TeamRequest, release: Release, form: SignForm) -> Htt
         "agent": AgentVersion.objects.get(name=release.agent_name, version=release.agent_version),
         "is_waiting": is_waiting,
         "later_shadows": later_shadows(release, dossier["shadows"]) if release.decision else [],
+        "safety_rules": safety_rules(dossier),
         "erasures": erasures_of(release.pk),
         "needs_reason": not is_waiting or dossier["gate"]["verdict"] != "met",
     }
@@ -121,7 +121,6 @@ def _show_release(request: TeamRequest, release: Release, form: SignForm) -> Htt
         context |= {
             "approvals": approvals(release, dossier),
             "cannot_approve": why_not_approve(request.member, release, dossier),
-            "is_unconfirmed": is_unconfirmed(policy),
             "warnings": policy_warnings(policy),
         }
     return render(request, "review/releases/release.html", context)

@@ -66,7 +66,9 @@ def test_from_a_notice_to_a_signature_that_an_auditor_can_check(
     download.value.save_as(tmp_path / "bundle.zip")
     page.emulate_media(media="print")
     paper = page.locator("body").inner_text()
-    assert re.search(r"approver@example.com · .+ UTC\s+I approve .+\s+“For the pilot only.”", paper)
+    assert re.search(
+        r"approver@example.com · .+ UTC\s+I approve .+\s+I confirm .+\s+“For the pilot only.”", paper
+    )
     head = re.search(r"Audit head\s+(\S+)", paper)[1]
 
     checked = embedded.command("release", "check", "parrot", "2.3")

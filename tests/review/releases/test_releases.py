@@ -403,3 +403,14 @@ def test_the_release_says_who_invited_a_new_member(ran, desk, join):
     link = invite(admin, "new@example.com", ["approver"])
     sign_up(find_invitation(link.split("/")[-2]), "", "New", PASSWORD)
     assert f"new@example.com as approver, invited by {admin.user.email}" in desk().page()
+
+
+def test_the_release_names_its_safety_rules_and_only_the_signature_that_confirmed_the_policy(ran, desk):
+    pages = []
+    for version in "12":
+        ran(GOOD, version)
+        release = desk(version)
+        assert release.sign() is None
+        pages.append(release.page())
+    assert ["I confirm that" in page for page in pages] == [True, False]
+    assert "<dt>Safety rules</dt><dd>safety</dd>" in pages[0]
