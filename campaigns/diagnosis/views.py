@@ -65,12 +65,14 @@ def _ranking(campaign: Campaign) -> list[dict[str, Any]]:
 def why_tab(request: TeamRequest, campaign_id: int) -> HttpResponse:
     campaign = get_object_or_404(Campaign, pk=campaign_id)
     found, flaky = failure_types(campaign), flaky_tasks(campaign)
+    tools = _ranking(campaign)
+    examples = flaky.filter(diagnosis__tool=tools[0]["tool"]) if tools else flaky
     context = {
         "campaign": campaign,
         "found": found,
         "flaky": flaky.count(),
-        "tools": _ranking(campaign),
-        "cards": _cards(campaign, list(flaky.values_list("id", flat=True)[:FORKS_IN_TAB])),
+        "tools": tools,
+        "cards": _cards(campaign, list(examples.values_list("id", flat=True)[:FORKS_IN_TAB])),
         "sources": SOURCES,
     }
     return render(request, "campaigns/diagnosis/_why.html", context)

@@ -73,6 +73,7 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "previous": campaign.is_listed
         and campaign.status == Campaign.Status.FINISHED
         and previous_of(campaign),
+        "first_error": _first_error(campaign, report),
         "curve": _curve_chart(report),
         "page": page,
         "rows": rows,
@@ -86,6 +87,13 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "tab_template": f"campaigns/reports/_tab_{tab}.html",
     }
     return render(request, "campaigns/reports/campaign.html", context)
+
+
+def _first_error(campaign: Campaign, report: Report) -> Trial | None:
+    """Only if the agent never gave an answer to grade, which points to the connection."""
+    if not campaign.agent_id or not report.trials.error or report.trials.passed or report.trials.failed:
+        return None
+    return campaign.trials.filter(outcome="error").order_by("id").first()
 
 
 def _curve_chart(report: Report) -> dict[str, Any] | None:

@@ -34,6 +34,9 @@ class VariantForm(Form):
         super().__init__(data)
         help = "The model of one of the team's judges or model agents."
         self.fields = {"model": ModelChoice(blank="—", label="Written by", help_text=help)} | self.fields
+        written = [key for key, kind in KINDS.items() if kind.prompt]
+        self.fields["model"].widget.attrs["data-only-for"] = " ".join(["kind", *written])
+        self.fields["language"].widget.attrs["data-only-for"] = "kind translated"
 
 
 @requires(Ability.VIEW)

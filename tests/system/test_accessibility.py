@@ -75,7 +75,7 @@ def faults_of(page, html):
     page.evaluate(SHOW, html)
     for size, scheme, rules in [(DESK, "light", STANDARDS), (PHONE, "dark", LOOKS)]:
         page.set_viewport_size(size)
-        page.emulate_media(color_scheme=scheme)
+        page.emulate_media(color_scheme=scheme, reduced_motion="reduce")  # Text that fades in is pale.
         yield from (f"{scheme}, {fault}" for fault in page.evaluate(AUDIT, rules))
 
 

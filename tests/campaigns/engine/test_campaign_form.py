@@ -47,3 +47,11 @@ def test_a_new_version_of_an_agent_is_offered_the_settings_of_its_last_run(pages
         f"/agents/{last.agent_id}/change/", {"name": "bot", "version": "2", "url": service.url}, follow=True
     )
     assert f"?agent={shown.context['agent'].pk}&amp;from={last.pk}" in shown.text
+
+
+def test_a_report_of_nothing_but_errors_points_to_the_connection(pages, run):
+    working, broken = run(2)["id"], run(2, agent={"name": "lost", "output": "nowhere"})["id"]
+    assert "mend the connection" not in pages.get(f"/campaigns/{working}/").text
+    shown = pages.get(f"/campaigns/{broken}/").text
+    assert "The reply has nothing at “nowhere”" in shown
+    assert f'/change/?from={broken}">Test and mend the connection' in shown
