@@ -135,13 +135,13 @@ class Hub:
             return NoAccess(str(DISK_FULL))
         if response.status_code >= 500:
             return NoAccess(f"{answered}. The server's log has the cause.")
-        if response.status_code == 413:
-            return Refusal(f"{answered}: the upload is past the server's limit.")
         if response.status_code == 404 and (found := re.match(r"campaigns/(\d+)/(?:compare/(\d+))?", path)):
             return Refusal(f"Your team has no campaign {found[2] or found[1]} at {self.url}.")
         try:
             return Refusal(response.json()["detail"])
         except (ValueError, LookupError, TypeError):
+            if response.status_code == 413:
+                return Refusal(f"{answered}: the upload is past the limit of a proxy on the way.")
             return NoAccess(f"{answered}. Is EVALHUB_URL the address in the server's EVALHUB_PUBLIC_URL?")
 
     def _json(self, response: requests.Response) -> Any:

@@ -26,7 +26,8 @@ from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import tell
 from evalhub.demo.tour import demo_agent, load_tour
 from evalhub.errors import Refusal
-from evalhub.files.limits import MAX_FILE_BYTES, MB
+from evalhub.files.limits import MAX_FILE_BYTES
+from evalhub.operations.oversize import Channel
 
 WEB_THREADS = 8
 # A Celery task only hands a campaign to the engine's event loop, so a few threads serve any number of slots.
@@ -134,12 +135,13 @@ def _web_server(listener: socket.socket) -> Iterator[threading.Thread]:
         sockets=[listener],
         threads=WEB_THREADS,
         connection_limit=1000,
-        max_request_body_size=MAX_FILE_BYTES + MB,  # With room for the form around the file.
+        max_request_body_size=MAX_FILE_BYTES,
         asyncore_use_poll=True,
         url_scheme=settings.PUBLIC_URL.partition(":")[0],
         clear_untrusted_proxy_headers=False,  # settings.PROXIES says how much of them to believe.
         ident="EvalHub",
     )
+    server.channel_class = Channel
     thread = threading.Thread(target=server.run, name="web", daemon=True)
     try:
         yield thread

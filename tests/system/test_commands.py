@@ -119,6 +119,19 @@ def test_tasks_asks_which_column_is_the_input(embedded):
     assert (task["input"], task["expected"]) == ("007", "1.10")
 
 
+def test_tasks_shows_every_turn(embedded):
+    (embedded.folder / "set.csv").write_text("id,turn,input,expected\na,1,Hi,one\na,2,More,two\n")
+    rows = [line.split() for line in embedded.command("tasks", "set.csv").stdout.splitlines()]
+    assert rows[1:] == [["a", "Hi", "one"], ["More", "two"]]
+
+
+def test_a_file_past_the_limit_is_refused_by_that_limit(client):
+    with (client.folder / "huge.jsonl").open("wb") as file:
+        file.truncate(3 * 2**30)  # It takes no room.
+    assert "limit of 2,048 MB" in refusal(client.command("import", "huge.jsonl"))
+    (client.folder / "huge.jsonl").unlink()
+
+
 def test_faults_on_the_way_to_the_server_are_named(client):
     assert "no campaign 999" in refusal(client.command("report", 999))
     assert "does not accept the token" in refusal(client.command("report", 1, EVALHUB_TOKEN="evh_wrong"))

@@ -54,6 +54,8 @@ def _table(golden: GoldenFile) -> Table:
     table = Table("id", "input", "expected", "labels", box=None, pad_edge=False)
     for task in golden.tasks[:MOST_ROWS]:
         labels = ", ".join(filter(None, [*task.tags, task.difficulty, task.language, task.risk]))
-        cells = task.id, task.text, task.expected or "", labels
-        table.add_row(*(harmless(shorten(cell, 160)) for cell in cells))
+        (_, expected), *later = task.script()
+        rows = [(task.id, task.text, expected, labels), *(("", said.content, to, "") for said, to in later)]
+        for cells in rows:
+            table.add_row(*(harmless(shorten(cell or "", 160)) for cell in cells))
     return table
