@@ -36,7 +36,7 @@ def judge_today(member: Membership, watch: Watch) -> Campaign:
     visits = Visit.objects.filter(day=day).select_related("conversation__transcript").order_by("rank")
     conversations = [visit.conversation for visit in visits[: look_size(watch)]]
     if not day or not conversations:
-        raise Refusal(f"{watch} has had no conversation today, in UTC. New ones take a few seconds to show.")
+        raise Refusal(f"{watch} has no conversation today (UTC) to judge. New ones show within seconds.")
     if day.first_look and day.first_look.status == Status.RUNNING:
         raise Conflict("Today's conversations are being judged already.")
     if day.first_look:  # A paused one would stay in the backlog, with no page leading to it.
