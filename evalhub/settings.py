@@ -214,7 +214,7 @@ TEMPLATES = [
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
-                "evalhub.demo.guide.guide",
+                "evalhub.demo_guide.guide",
             ],
             "builtins": ["evalhub.templatetags.ui", "django.contrib.humanize.templatetags.humanize"],
         },

@@ -76,7 +76,7 @@ class OpenSandbox:
     def __init__(self, key: str) -> None:
         self.key_digest = digest(key)
         find = _FIND.format(moment=sql_seconds_from_now())
-        found = list(EnvironmentVersion._base_manager.raw(find, [self.key_digest, 0]))
+        found: list[Any] = list(EnvironmentVersion._base_manager.raw(find, [self.key_digest, 0]))
         if not found:
             raise Http404
         self.stored = found[0] if found[0].pk else None

@@ -5,7 +5,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 from playwright.sync_api import expect
 
-from evalhub.demo.guide import STOPS
+from evalhub.demo_guide import STOPS
 from tests.services import wait_for
 from tests.stacks import ROOT, printed
 
