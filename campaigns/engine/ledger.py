@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models.functions import Now
+from django.utils import timezone
 
 from campaigns.engine.lifecycle import Status, lock, set_status
 from campaigns.engine.locks import take_locks
@@ -36,6 +37,9 @@ _CHANGING = [
 ]
 
 # Plain SQL, as the ORM would take longer to write these than the database does to run them.
+_CAMPAIGN = "SELECT {columns}, {{now}} AS now FROM campaigns_campaign WHERE id = %s".format(
+    columns=", ".join(f'"{field.column}"' for field in Campaign._meta.fields if field.name != "spec")
+)
 _IN_STATE = "WHERE campaign_id = %s AND state = %s"
 _TAKE = """
     UPDATE campaigns_trial SET state = 'running', lease = %s, leased_until = %s, attempts = attempts + 1
@@ -84,7 +88,7 @@ def exchange(
     campaign_id: int, lease: str, *, ended: list[Ended], renew: list[int], room: int, hold_for: float = 0
 ) -> Standing:
     """Hand in what ended, renew leases, and take up to `room` more trials."""
-    campaign, now = lock(campaign_id)
+    campaign, now = _lock(campaign_id)
     if hold_for > _seconds_until(campaign.held_until, now):
         campaign.held_until = now + timedelta(seconds=hold_for)
     until = now + timedelta(seconds=settings.LEASE_SECONDS)
@@ -99,6 +103,15 @@ def exchange(
     if room > 0 and campaign.status == Status.RUNNING and not standing.held_for:
         standing.jobs = _lease(campaign, lease, until, room)
     return standing
+
+
+def _lock(campaign_id: int) -> tuple[Campaign, datetime]:
+    """As `lifecycle.lock`, without the ORM. SQLite is locked already, and has this machine's clock."""
+    if connection.vendor == "sqlite":
+        return Campaign._base_manager.raw(_CAMPAIGN.format(now="NULL"), [campaign_id])[0], timezone.now()
+    locking = _CAMPAIGN.format(now="STATEMENT_TIMESTAMP()") + " FOR NO KEY UPDATE"
+    campaign: Any = Campaign._base_manager.raw(locking, [campaign_id])[0]
+    return campaign, campaign.now
 
 
 def _accept(campaign: Campaign, lease: str, ended: list[Ended], now: datetime) -> None:

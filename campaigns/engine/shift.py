@@ -40,8 +40,9 @@ from evalhub.teams.secrets import reveal_secrets
 log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.25
-# Trials that end together would restart together, and wait on each other's rows in every round.
-BATCH = 32
+# Trials that start or end together would wait on each other's rows in every round.
+BATCH = 16
+STAGGER_SECONDS = 0.002
 
 InDatabase = Callable[..., Awaitable[Any]]
 
@@ -123,9 +124,10 @@ class Shift:
                         room=0 if self.is_leaving else room(),
                         hold_for=self.hold.left,
                     )
-                    for job in standing.jobs:
+                    for place, job in enumerate(standing.jobs):
+                        delay = STAGGER_SECONDS * max(0, place - BATCH)
                         self.in_flight[job.attempt] = asyncio.create_task(
-                            self._run(job, standing.counts_denials)
+                            self._run(job, standing.counts_denials, delay)
                         )
                 if standing.status == Status.CANCELLED:
                     return
@@ -165,7 +167,9 @@ class Shift:
         await self.spans.join(plan.spec, task, conversation_id, record)
         return record
 
-    async def _run(self, job: Job, counts_denials: bool) -> None:
+    async def _run(self, job: Job, counts_denials: bool, delay: float) -> None:
+        if delay:
+            await asyncio.sleep(delay)
         plan, record = self.plan, job.record
         caller = Caller(self.client, plan.secrets, self.grading_pace)
         try:
