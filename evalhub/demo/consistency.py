@@ -1,11 +1,10 @@
 """The demo's unstable steps, and guidelines with their proof."""
 
 import inspect
-import time
 from typing import Any
 
 from evalhub.cli.rest import Hub
-from evalhub.demo.loaded import remember
+from evalhub.demo.loaded import remember, wait_until_finished
 from evalhub.demo.model import MODEL_PATH
 from evalhub.demo.shop import TOOLS
 
@@ -16,8 +15,6 @@ SYSTEM_PROMPT = "You are the support agent of an outdoor shop. (Scripted: no mod
 
 def close_the_gap(hub: Hub, campaign_id: int, server_url: str) -> None:
     """The proof is left running, for the visitor to watch."""
-    if hub.get(f"campaigns/{campaign_id}/")["status"] != "finished":
-        return
     model = {"kind": "openai-chat", "url": server_url + MODEL_PATH, "model": "scripted-not-a-model"}
     asked: dict[str, Any] = {"model": model | {"input_price": 0, "output_price": 0}}
     tools = [
@@ -26,8 +23,7 @@ def close_the_gap(hub: Hub, campaign_id: int, server_url: str) -> None:
     ]
     setting = {"system": SYSTEM_PROMPT, "tools": tools, "transcripts": TRANSCRIPTS, "concurrency": 16}
     analysis = hub.post(f"campaigns/{campaign_id}/analyses/", asked | setting)
-    while hub.get(f"campaigns/{analysis['id']}/")["status"] == "running":
-        time.sleep(0.2)
+    wait_until_finished(hub, analysis["id"])
     draft = hub.post(f"campaigns/{campaign_id}/guidelines/", asked)
     hub.post(f"guidelines/{draft['id']}/accept/")
     remember(proof=hub.post(f"guidelines/{draft['id']}/proofs/", {"trials": PROOF_TRIALS})["id"])

@@ -1,10 +1,19 @@
-"""The ids of what the demo has loaded so far."""
+"""What the demo has loaded so far."""
 
+import time
 from pathlib import Path
 from typing import Any
 
+from evalhub.cli.rest import Hub
 from evalhub.datadir import data_dir
 from evalhub.text import dump_json, load_json
+
+
+def wait_until_finished(hub: Hub, campaign_id: int) -> bool:
+    """Waits while it runs. A visitor may have paused or cancelled it."""
+    while (status := hub.get(f"campaigns/{campaign_id}/")["status"]) == "running":
+        time.sleep(0.2)
+    return bool(status == "finished")
 
 
 def _file() -> Path:

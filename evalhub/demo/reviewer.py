@@ -1,6 +1,5 @@
 """The demo's part-done sample. A script labels it, so every label is sent as simulated."""
 
-import time
 from typing import Any
 
 from evalhub.cli.rest import Hub
@@ -39,10 +38,6 @@ def scripted_label(item: dict[str, Any]) -> dict[str, Any]:
 
 def review_in_part(hub: Hub, campaign_id: int) -> None:
     """The visitor gets the last items, and the second reading of the high-risk ones."""
-    while hub.get(f"campaigns/{campaign_id}/")["status"] == "running":
-        time.sleep(0.2)
-    if hub.get(f"campaigns/{campaign_id}/")["status"] != "finished":
-        return
     spec = {"by": "task", "size": TASKS_DRAWN, "instructions": INSTRUCTIONS}
     sample = hub.post(f"campaigns/{campaign_id}/samples/", spec)
     for _ in range(sample["total"] - LEFT_UNREAD):

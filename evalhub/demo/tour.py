@@ -13,7 +13,7 @@ from evalhub.demo.agent import SECOND_VERSION_PATH, serve_agent
 from evalhub.demo.consistency import close_the_gap
 from evalhub.demo.environment import shop_environment
 from evalhub.demo.judge import judge_spec
-from evalhub.demo.loaded import remember
+from evalhub.demo.loaded import remember, wait_until_finished
 from evalhub.demo.reviewer import review_in_part
 from evalhub.demo.traffic import load_traffic
 
@@ -68,9 +68,16 @@ def request_release(hub: Hub, campaign: dict[str, Any]) -> None:
     remember(second=campaign["id"], release=hub.post("releases/", asked)["id"])
 
 
-def start_stress_test(hub: Hub, campaign_id: int) -> None:
-    """It is left running, and the other conditions are left for the visitor to try."""
-    if hub.get(f"campaigns/{campaign_id}/")["status"] == "finished":
+def _load_the_rest(hub: Hub, campaign_id: int, agent_url: str) -> None:
+    """The first campaign runs alone, so that a visitor has its report while the rest arrives."""
+    is_finished = wait_until_finished(hub, campaign_id)
+    request_release(hub, start_second_version(hub, agent_url))
+    load_traffic(hub, campaign_spec(agent_url), TASKS)
+    if is_finished:
+        review_in_part(hub, campaign_id)
+        close_the_gap(hub, campaign_id, agent_url)
+        # These are left running, and the other conditions are left for the visitor to try.
+        hub.post(f"campaigns/{campaign_id}/health/", {})
         hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["accents", "fault:lost_reply"]})
 
 
@@ -84,10 +91,5 @@ def load_tour(hub: Hub, agent_url: str) -> str:
         hub.upload("golden-sets/", TASKS, name=GOLDEN_SET)
         campaign = hub.post("campaigns/", campaign_spec(agent_url))
         remember(first=campaign["id"])
-        request_release(hub, start_second_version(hub, agent_url))
-        load_traffic(hub, campaign_spec(agent_url), TASKS)  # Early, as its days wait for a chore.
-        review_in_part(hub, campaign["id"])
-        close_the_gap(hub, campaign["id"], agent_url)
-        hub.post(f"campaigns/{campaign['id']}/health/", {})
-        start_stress_test(hub, campaign["id"])
+        _load_the_rest(hub, campaign["id"], agent_url)
     return str(hub.get(f"campaigns/{campaign['id']}/")["url"])
