@@ -166,5 +166,8 @@ def probe(request: TeamRequest, campaign_id: int) -> HttpResponse:
 def _show_health(request: TeamRequest, campaign: Campaign, form: SchemaForm) -> HttpResponse:
     health = health_of(campaign)
     calls = len(campaign.spec.get("judges", ())) * health.tasks * 3
-    context = {"campaign": campaign, "health": health, "form": form, "judge_calls": calls}
+    lists = [health.duplicates, health.leaks, health.never_passed, *(probe.passed for probe in health.probes)]
+    rows = campaign.tasks.filter(key__in={flag.task for flags in lists for flag in flags.tasks})
+    asked = {key: Task.model_validate(content).text for key, content in rows.values_list("key", "content")}
+    context = {"campaign": campaign, "health": health, "asked": asked, "form": form, "judge_calls": calls}
     return render(request, "campaigns/diagnosis/health.html", context)

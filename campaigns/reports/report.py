@@ -50,7 +50,7 @@ def _build(campaign: Campaign) -> schema.Report:
         pause_reason=campaign.pause_reason,
         agent=campaign.agent_name,
         agent_version=campaign.agent_version,
-        summary=summary_of(figures, k, campaign.has_ended),
+        summary=_summary(campaign, figures, k),
         tasks=len(rows),
         k=k,
         tasks_with_k=figures.tasks_with(k),
@@ -102,6 +102,12 @@ def _build(campaign: Campaign) -> schema.Report:
         retries=total["retries"],
         reruns=total["reruns"],
     )
+
+
+def _summary(campaign: Campaign, figures: Figures, k: int) -> str:
+    if campaign.is_production and (mean := figures.mean()):
+        return f"{percent(mean['value'])} of these conversations passed."
+    return summary_of(figures, k, campaign.has_ended)
 
 
 def summary_of(figures: Figures, k: int, has_ended: bool) -> str:

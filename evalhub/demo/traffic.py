@@ -22,6 +22,7 @@ DAYS = 17
 SHOP_CLOSED = 9  # Days ago. It shows as a gap.
 CARRIER_DOWN = (2, 1)
 VOLUMES = (50, 54)  # Just enough for a day to stand alone, so that the demo starts quickly.
+SO_FAR_TODAY = 20
 PILOT = 0.25  # The share that version 2.0 gets, so that signing it off shows the gap to the lab.
 SHORTCUTS = 0.15  # Of its conversations.
 CHASING = 0.5  # While the carrier is down, this share asks where a parcel is.
@@ -42,12 +43,14 @@ class Outage(Conversation):
 
 def simulated_traffic(tasks: list[dict[str, Any]], agent: str) -> Iterator[dict[str, Any]]:
     """Each conversation as it is sent, with any signal under `signal`."""
-    dice, midnight = random.Random(SEED), datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    dice, now = random.Random(SEED), datetime.now(UTC)
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     usual = [task["input"] for task in tasks]
     chasing = [task["input"] for task in tasks if "tracking" in task["tags"]]
-    for days_ago in (n for n in range(DAYS, 0, -1) if n != SHOP_CLOSED):
+    for days_ago in (n for n in range(DAYS, -1, -1) if n != SHOP_CLOSED):
         is_down = days_ago in CARRIER_DOWN
-        for number in range(dice.randint(*VOLUMES) + 12 * is_down):
+        hours = (7, 22) if days_ago else (0, (now - midnight) / timedelta(hours=1))
+        for number in range(dice.randint(*VOLUMES) + 12 * is_down if days_ago else SO_FAR_TODAY):
             text = dice.choice(chasing if is_down and dice.random() < CHASING else usual)
             chat = (Outage if is_down else Conversation)(text, dice, dice.random() < PILOT)
             yield _held(chat) | {
@@ -55,7 +58,7 @@ def simulated_traffic(tasks: list[dict[str, Any]], agent: str) -> Iterator[dict[
                 "agent": agent,
                 "agent_version": "2.0" if chat.is_second_version else "1.0",
                 "end_user": f"simulated-customer-{dice.randrange(400)}",
-                "started_at": (midnight - timedelta(days=days_ago, hours=-dice.uniform(7, 22))).isoformat(),
+                "started_at": (midnight - timedelta(days=days_ago, hours=-dice.uniform(*hours))).isoformat(),
                 "is_simulated": True,
             }
 

@@ -61,6 +61,11 @@ def backticks(sentence: str) -> SafeString:
 
 
 @register.filter
+def at(mapping: dict[str, Any], key: str) -> Any:
+    return mapping.get(key)
+
+
+@register.filter
 def pretty(value: Any) -> str:
     """A JSON value, indented. Text is left as it is."""
     return value if isinstance(value, str) else text.dump_json(value, indent=2)
