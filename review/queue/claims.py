@@ -1,5 +1,6 @@
 """Who reads what next. Nothing here may depend on a verdict: reviewers see its effects."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
@@ -35,7 +36,7 @@ def lock_sample(sample_id: int) -> Sample:
 def unread_items(member: Membership) -> QuerySet[Item]:
     """Items that lack a label which this member could give."""
     own = Label.objects.filter(item=OuterRef("pk"), reviewer=member.user)
-    return Item.objects.filter(votes__lt=F("places")).exclude(Exists(own))
+    return Item.objects.filter(Q(votes=0) | ~Exists(own), votes__lt=F("places"))  # Most need no look-up.
 
 
 def free_items(member: Membership) -> QuerySet[Item]:
@@ -51,21 +52,32 @@ def claim_item(member: Membership, sample: Sample) -> Item | None:
     """The item that the member holds already, or else the next, reserved for them."""
     demand_assigned(member, lock_sample(sample.pk))
     now = timezone.now()
-    item = next(filter(None, (items.first() for items in _choices_in_turn(member, sample, now))), None)
+    item = next(_choices_in_turn(member, sample, now), None)
     if item:
-        Reservation.objects.update_or_create(item=item, member=member, defaults={"until": now + RESERVED_FOR})
+        held = Reservation(item=item, member=member, until=now + RESERVED_FOR)
+        Reservation.objects.bulk_create(
+            [held], update_conflicts=True, unique_fields=["item", "member"], update_fields=["until"]
+        )
     return item
 
 
-def _choices_in_turn(member: Membership, sample: Sample, now: datetime) -> Iterator[QuerySet[Item]]:
-    """One at a time, as others wait for the sample's lock while a query is written."""
-    own = Reservation.objects.filter(member=member, item__sample=sample)
-    yield sample.items.filter(pk__in=own.filter(until__gt=now).values("item"))
-    free = free_items(member).filter(sample=sample).order_by("id")
-    unseen = free.exclude(pk__in=own.filter(was_skipped=True).values("item"))
-    yield unseen.filter(Q(taken__lt=F("needed")))
-    yield unseen  # Second opinions, which hold nothing up.
-    yield free.filter(reservations__member=member).order_by("reservations__until")  # Skipped, oldest first.
+def _choices_in_turn(member: Membership, sample: Sample, now: datetime) -> Iterator[Item]:
+    """Others wait for the sample's lock, so the few reservations are counted here and not for every item."""
+    own, skipped, holders = list[int](), list[int](), Counter[int]()
+    mattering = Q(until__gt=now) | Q(member=member, was_skipped=True)
+    reservations = Reservation.objects.filter(mattering, item__sample=sample).order_by("until")
+    for item_id, holder, until in reservations.values_list("item", "member", "until"):
+        if holder != member.pk:
+            holders[item_id] += 1
+        else:
+            (own if until > now else skipped).append(item_id)
+    yield from sample.items.filter(pk__in=own).order_by("id") if own else ()
+    unread = unread_items(member).filter(sample=sample).order_by("id")
+    for wanted in ("needed", "places"):  # Second opinions hold nothing up, so they come later.
+        unseen = unread.filter(votes__lt=F(wanted)).exclude(pk__in=skipped)[: len(holders) + 1]
+        yield from (item for item in unseen if item.votes + holders[item.pk] < getattr(item, wanted))
+    again = sorted(unread.filter(pk__in=skipped), key=lambda item: skipped.index(item.pk))
+    yield from (item for item in again if item.votes + holders[item.pk] < item.places)
 
 
 def skip_item(member: Membership, item: Item) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from django.db.models import Min, QuerySet
+from django.db.models import QuerySet
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -35,7 +35,7 @@ DIGITS = "123456789"
 
 def load_item(item_id: int) -> Item:
     items = Item.objects.select_related("sample__campaign", "task", "trial__transcript")
-    return get_object_or_404(items.defer("sample__population"), pk=item_id)
+    return get_object_or_404(items.defer("sample__population", "sample__campaign__spec"), pk=item_id)
 
 
 def task_of(item: Item) -> Task:
@@ -80,13 +80,13 @@ def reading_context(item: Item, own: Label | None) -> dict[str, Any]:
 
 def _progress_context(request: TeamRequest, sample: Sample, own: Label | None) -> dict[str, Any]:
     labelled = Label.objects.filter(item__sample=sample, reviewer=request.user, is_ruling=False)
-    firsts: Any = labelled.values("item").annotate(first=Min("id")).order_by("-first")
-    earlier = firsts.filter(first__lt=firsts.get(item=own.item_id)["first"]) if own else firsts
+    in_order = list(dict.fromkeys(labelled.order_by("id").values_list("item", flat=True)))
+    earlier = in_order[: in_order.index(own.item_id)] if own else in_order
     return {
         "sample_id": sample.pk,
         "title": sample.campaign.name,
-        "labelled": firsts.count(),
-        "previous_id": earlier.values_list("item", flat=True).first(),
+        "labelled": len(in_order),
+        "previous_id": earlier[-1] if earlier else None,
     }
 
 
@@ -132,6 +132,8 @@ def next_item(request: TeamRequest, sample_id: int) -> HttpResponse:
 @requires(Ability.REVIEW)
 def item_page(request: TeamRequest, item_id: int) -> HttpResponse:
     item = load_item(item_id)
+    if request.method == "POST":
+        return _answer(request, item)
     if not request.member.can(Ability.EDIT):
         demand_assigned(request.member, item.sample)
     note_opened(request.member, item)
@@ -141,13 +143,17 @@ def item_page(request: TeamRequest, item_id: int) -> HttpResponse:
         except (LookupError, ValueError):
             raise Http404 from None
         return render(request, "parts/whole_text.html", {"text": text})
-    if request.method != "POST":
-        return _show(request, item)
+    return _show(request, item)
+
+
+def _answer(request: TeamRequest, item: Item) -> HttpResponse:
     if request.POST.get("answer") == "skip":
         skip_item(request.member, item)
         return _show_next(request, item.sample)
     try:
         submit_label(request.member, item, read_label(request.POST, task_of(item)))
     except Refusal as refusal:
+        demand_assigned(request.member, item.sample)
+        note_opened(request.member, item)
         return _show(request, item, str(refusal))
     return trigger_client_event(_show_next(request, item.sample), "labelled", {"item": item.pk})

@@ -109,7 +109,8 @@ def _add_label(member: Membership, sample: Sample, item: Item, spec: LabelSpec, 
     earlier = theirs.order_by("id").last()
     if earlier and all(getattr(earlier, name) == value for name, value in columns.items()):
         return earlier  # Sent twice.
-    Dispute.objects.filter(label=earlier, status=Dispute.Status.OPEN).delete()
+    if earlier:
+        Dispute.objects.filter(label=earlier, status=Dispute.Status.OPEN).delete()
     label = Label.objects.create(team=member.team, item=item, reviewer=member.user, **columns)
     if label.task_is_wrong:
         Dispute.objects.create(team=member.team, label=label, task_id=item.task_id)
@@ -141,7 +142,8 @@ def _conclude(sample: Sample, item: Item) -> None:
     answers = {name: {name not in failed for failed in said} for name in sample.questions if said}
     item.answers = {name: given.pop() if len(given) == 1 else None for name, given in answers.items()}
     item.save()
-    _write_type(item)
+    if item.labels.exclude(failure_type="").exists():
+        _write_type(item)
 
 
 def _write_type(item: Item) -> None:
