@@ -126,15 +126,18 @@ def chosen_failures(campaign: Campaign, query: Mapping[str, Any]) -> QuerySet[An
 
 def failure_types(campaign: Campaign) -> FailureTypes:
     left, failures = read_more(campaign), typed(campaign.failures.all())
-    sources = _grouped(failures.values_list("type", "source").annotate(Count("id")))
-    by_facets = failures.values_list("trial__task__facets", "type").annotate(Count("id"))
+    columns = ("type", "source", "tool", "sub_agent", "trial__task__facets")
+    found = list(failures.values(*columns).annotate(n=Count("id")))
+    sources = _grouped((row["type"], row["source"], row["n"]) for row in found)
+    tagged = [(tag, row) for row in found for tag in row["trial__task__facets"].get("tag", ())]
     groups = {
-        "tool": failures.values_list("tool", "type").annotate(Count("id")),
-        "tag": [(tag, kind, n) for facets, kind, n in by_facets for tag in facets.get("tag", ())],
-        "sub_agent": failures.values_list("sub_agent", "type").annotate(Count("id")),
+        "tool": [(row["tool"], row["type"], row["n"]) for row in found],
+        "tag": [(tag, row["type"], row["n"]) for tag, row in tagged],
+        "sub_agent": [(row["sub_agent"], row["type"], row["n"]) for row in found],
     }
+    own = Counter({kind: counts.total() for kind, counts in sources.items()})
     by = {name: _rows(_grouped(counts), campaign) for name, counts in groups.items()}
-    versions, left_elsewhere = _by_version(campaign, may_read=not left)
+    versions, left_elsewhere = _by_version(campaign, own, may_read=not left)
     reviewed = failures.filter(recorded__reviewed__isnull=False)
     return FailureTypes(
         tasks_left=left or left_elsewhere,
@@ -176,7 +179,7 @@ def _rows(groups: dict[str, Counter[str]], campaign: Campaign) -> list[Row]:
     return [_row(name, groups[name], campaign) for name in names[:MOST_ROWS]]
 
 
-def _by_version(campaign: Campaign, may_read: bool) -> tuple[list[Row], int]:
+def _by_version(campaign: Campaign, own: Counter[str], may_read: bool) -> tuple[list[Row], int]:
     """This campaign, and the newest of each other version in its series. One is shown once it is read."""
     series = Campaign.objects.filter(
         name=campaign.name, is_listed=True, is_in_history=True, status="finished"
@@ -189,7 +192,8 @@ def _by_version(campaign: Campaign, may_read: bool) -> tuple[list[Row], int]:
         if one != campaign and (waiting := read_more(one) if may_read and not left else unread(one).count()):
             left += waiting
             continue
-        counts = Counter(dict(typed(one.failures.all()).values_list("type").annotate(Count("id"))))
+        theirs = typed(one.failures.all()).values_list("type").annotate(Count("id"))
+        counts = own if one == campaign else Counter(dict(theirs))
         name = one.agent_version or one.agent_name or str(one)
         rows.append(_row(f"{name} ({one.trials_done:,} trials)", counts, one))
     return rows, left
