@@ -1,5 +1,6 @@
 """How figures are written, on pages and in the terminal alike. Missing is a dash, never 0."""
 
+import math
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -11,23 +12,28 @@ CHANGES = {"broke": "Broke", "became_flaky": "Became flaky", "fixed": "Fixed", "
 VERDICTS = {"better": "better", "worse": "worse", "unclear": "no clear difference"}
 
 
+def tipped(number: float) -> float:
+    """So that a half rounds away from zero, as in a spreadsheet. Python would make 22.5 into 22."""
+    return number + math.copysign(1e-11, number)
+
+
 def percent(fraction: float | None, digits: int = 0) -> str:
     """Never rounds to 0% or 100% what is not exactly that: for reliability the difference is the point."""
     if fraction is None:
         return DASH
-    step = 10**-digits
-    if 1e-12 < fraction * 100 < step / 2:
+    step, number = 10**-digits, tipped(fraction * 100)
+    if fraction > 1e-14 and number < step / 2:
         return f"<{step:.{digits}f}%"
-    if 100 - step / 2 <= fraction * 100 < 100 - 1e-10:
+    if 100 - step / 2 <= number < 100 - 1e-10:
         return f">{100 - step:.{digits}f}%"
-    return f"{fraction * 100:.{digits}f}%"
+    return f"{number:.{digits}f}%"
 
 
 def points(difference: float | None, digits: int = 1) -> str:
     """A signed difference of two rates, in percentage points."""
     if difference is None:
         return DASH
-    rounded = round(difference * 100, digits)
+    rounded = round(tipped(difference * 100), digits)
     return f"{rounded:+.{digits}f}".replace("-", "−") if rounded else f"{0:.{digits}f}"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalhub.stats.intervals import Estimate
-from evalhub.wording import percent
+from evalhub.wording import percent, tipped
 
 
 def digits_beside(value: float, bars: Sequence[float], fewest: int = 0) -> int:
@@ -21,7 +21,7 @@ def digits_beside(value: float, bars: Sequence[float], fewest: int = 0) -> int:
 
 def percent_beside(value: float, *bars: float) -> str:
     return percent(
-        value, digits_beside(value * 100, [bar * 100 for bar in (0, 1, *bars)], int(0 < value < 0.02))
+        value, digits_beside(tipped(value * 100), [bar * 100 for bar in (0, 1, *bars)], int(0 < value < 0.02))
     )
 
 

@@ -27,7 +27,7 @@ from evalhub.stats.comparison import difference
 from evalhub.stats.intervals import Estimate, estimate, tasks_to_decide, tidy
 from evalhub.stats.reliability import Values
 from evalhub.text import counted
-from evalhub.wording import money
+from evalhub.wording import money, tipped
 from review.releases.bars import AgainstBar, digits_beside, percent_beside
 from review.releases.evidence import Evidence, Undecided, campaign_evidence, holding_decisions, tries
 from review.releases.reviewed import corrected_bounds, judges_verdict
@@ -183,8 +183,8 @@ def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) ->
         return change["high"] >= 0 and (rule.max_drop is None or change["value"] >= bar)
 
     def write(change: float) -> str:
-        digits = digits_beside(change * 100, [0, bar * 100], fewest=1)
-        return f"{change * 100:+.{digits}f}".replace("-", "−") if change else "0"
+        digits = digits_beside(tipped(change * 100), [0, bar * 100], fewest=1)
+        return f"{tipped(change * 100):+.{digits}f}".replace("-", "−") if change else "0"
 
     def tasks_needed() -> int | None:
         old, now = sides[0 if holds(worst) else 1]

@@ -1,5 +1,5 @@
 from evalhub.templatetags.ui import markdown
-from evalhub.wording import duration, money, percent
+from evalhub.wording import duration, money, percent, points
 
 
 def test_zero_is_zero_and_missing_is_a_dash():
@@ -15,3 +15,9 @@ def test_markdown_runs_no_script_and_loads_no_image():
     html = markdown("**Hi** <script>x()</script> ![a](http://example.com/a.png) [b](javascript:x())")
     assert "<strong>Hi</strong>" in html
     assert not any(tag in html for tag in ("<script", "<img", 'href="javascript'))
+
+
+def test_a_half_rounds_away_from_zero_as_in_a_spreadsheet():
+    shares = (0.225, 0.475, 0.005, 0.995, 0.9949999999999999)
+    assert [percent(share) for share in shares] == ["23%", "48%", "1%", ">99%", ">99%"]
+    assert [points(0.3125), points(-0.3125)] == ["+31.3", "−31.3"]
