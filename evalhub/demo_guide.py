@@ -38,18 +38,18 @@ STOPS = (
     Stop(
         "/campaigns/{first}/stress/",
         "As hard as production",
-        "The same tasks typed without accents, and with tools whose replies get lost.",
+        "The same tasks while some tool calls fail. Typos, hostile input and other faults are yours to try.",
     ),
     Stop(
         "/review/start/",
         "People check the judge",
-        "A script has labelled most of a random sample, and left a few for you. Press P to pass one, or F to "
+        "A script has labelled most of a random sample, and left the rest for you. Press P to pass one, or F to "
         "fail it. You see no verdict but your own.",
     ),
     Stop(
         "/campaigns/{first}/calibration/",
         "How far to trust the judge",
-        "The labels show which failures the judge misses. They also correct the campaign's figures.",
+        "The labels show which failures the grading lets through, and correct the campaign's figures.",
     ),
     Stop(
         "/campaigns/{second}/compare/{first}/",

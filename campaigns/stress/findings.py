@@ -101,8 +101,10 @@ def summary_of(findings: Sequence[Finding]) -> str:
     worse = sum(one.verdict == "worse" for one in tested)
     passing = f"pass {worst.k} tries in a row" if worst.k > 1 else "pass a try"
     lead = f"Clearly worse under {worse} of" if worse else "No clear drop under"
+    lead = f"{lead} {counted(len(tested), 'condition')}. Under the hardest, “{worst.title}”,"
+    if len(tested) == 1:
+        lead = f"{'Clearly worse' if worse else 'No clear drop'} under “{worst.title}”:"
     return (
-        f"{lead} {counted(len(tested), 'condition')}. "
-        f"Under the hardest, “{worst.title}”, {percent(worst.pass_hat['value'])} of "
+        f"{lead} {percent(worst.pass_hat['value'])} of "
         f"{counted(worst.tasks, 'task')} {passing}, against {percent(worst.before['value'])} without it."
     )

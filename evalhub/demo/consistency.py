@@ -9,7 +9,6 @@ from evalhub.demo.model import MODEL_PATH
 from evalhub.demo.shop import TOOLS
 
 TRANSCRIPTS = 16
-PROOF_TRIALS = 4
 SYSTEM_PROMPT = "You are the support agent of an outdoor shop. (Scripted: no model reads this.)"
 
 
@@ -26,4 +25,4 @@ def close_the_gap(hub: Hub, campaign_id: int, server_url: str) -> None:
     wait_until_finished(hub, analysis["id"])
     draft = hub.post(f"campaigns/{campaign_id}/guidelines/", asked)
     hub.post(f"guidelines/{draft['id']}/accept/")
-    remember(proof=hub.post(f"guidelines/{draft['id']}/proofs/", {"trials": PROOF_TRIALS})["id"])
+    remember(proof=hub.post(f"guidelines/{draft['id']}/proofs/")["id"])

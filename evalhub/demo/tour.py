@@ -78,7 +78,7 @@ def _load_the_rest(hub: Hub, campaign_id: int, agent_url: str) -> None:
         close_the_gap(hub, campaign_id, agent_url)
         # These are left running, and the other conditions are left for the visitor to try.
         hub.post(f"campaigns/{campaign_id}/health/", {})
-        hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["accents", "fault:lost_reply"]})
+        hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["fault:error"]})
 
 
 def load_tour(hub: Hub, agent_url: str) -> str:
