@@ -73,6 +73,7 @@ def abandoned() -> Q:
 class OpenSandbox:
     """The sandbox that a URL's secret leads to, for as long as its trial's lease holds."""
 
+    @scopes_disabled()
     def __init__(self, key: str) -> None:
         self.key_digest = digest(key)
         find = _FIND.format(moment=sql_seconds_from_now())
