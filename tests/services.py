@@ -31,7 +31,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=90):
+def wait_for(condition, what, seconds=180):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

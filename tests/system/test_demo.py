@@ -34,6 +34,7 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     assert (report["tasks"], report["trials"]["total"], report["trials"]["unscored"]) == (40, 320, 0)
     assert report["stability"] == {"always": 19, "flaky": 18, "never": 3}
     assert report["trials"]["error"] == 1
+    printed(serve, "demo's campaign")
     second = embedded.finished_report(2)
     assert second["mean"]["value"] > report["mean"]["value"]
     assert second["pass_hat"]["value"] < report["pass_hat"]["value"]
@@ -47,7 +48,6 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     expect(page.locator("main")).to_contain_text("get_order")
 
     page.get_by_role("link", name="Production").click()
-    printed(serve, "demo's campaign")
     wait_for(lambda: embedded.api("production/1/")["drift"]["is_dropping"], "the simulated drop")
     wait_for(lambda: "judging" not in str(embedded.api("production/1/")["days"]), "the last days")
     production = embedded.api("production/1/")

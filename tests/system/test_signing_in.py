@@ -32,7 +32,7 @@ def test_from_the_first_admins_link_to_a_signature_by_single_sign_on(embedded, c
         assert embedded.command("run", campaign_file(agent={"version": "2.3"})).returncode == 0
         page.goto(embedded.command("release", "request", "parrot", "2.3").stdout.strip())
         page.get_by_label("Reject").check()
-        page.get_by_label("Reason or comment").fill("Not yet.")
+        page.get_by_label("Your reason", exact=True).fill("Not yet.")
         page.get_by_label("Code", exact=True).fill(recovery_code)
         page.get_by_role("button", name="Sign as").click()
         log_in()  # The provider asks again, though its session is open.
