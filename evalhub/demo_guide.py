@@ -85,6 +85,8 @@ def guide(request: HttpRequest) -> dict[str, Any]:
     path = "/review/start/" if request.path_info.startswith("/review/items/") else request.path_info
     if path in paths:
         request.session["tour"] = path
-    place = paths.index(last) if (last := request.session.get("tour")) in paths else -1
+    # Off the tour, the bar leads on from the last stop seen. After the final one, it begins again.
+    last = request.session.get("tour")
+    place = paths.index(last) if last in (paths if path in paths else paths[:-1]) else -1
     shown = {"number": place + 1, "count": len(stops), "here": stops[place] if path in paths else None}
     return {"tour": shown | {"next": next(iter(stops[place + 1 :]), None)}}
