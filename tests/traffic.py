@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time, timedelta
 
 from campaigns.intake.traces.recording import Recording
 from campaigns.production.conversations import store_conversations
+from campaigns.production.models import Conversation
 from campaigns.production.watch.models import Day, Watch
 from campaigns.production.watch.rounds import watch_production
 from evalhub.transcripts.messages import Message
@@ -35,11 +36,21 @@ def watch(api, **changes):
     return response.json()["id"]
 
 
+def count_traffic():
+    """Does the chore. It skips what a worker is counting just then, so that is waited for."""
+
+    def is_counted():
+        watch_production()
+        return not Conversation.objects.filter(is_counted=False).exists()
+
+    wait_for(is_counted, "the conversations to be counted", 60)
+
+
 def settle():
     """Does the chore until no day is being judged, or waits to be. The worker may do it too meanwhile."""
 
     def is_settled():
-        watch_production()
+        count_traffic()
         busy = Day.objects.filter(is_open=True).exclude(
             campaign__status="paused", campaign__pause_reason__contains="could not be called"
         )
@@ -47,7 +58,7 @@ def settle():
         return not (due | busy).exists()
 
     wait_for(is_settled, "the days to be judged", 60)
-    watch_production()
+    count_traffic()
 
 
 def overview(api, **query):

@@ -10,7 +10,6 @@ from campaigns.production.conversations import delete_conversations, store_conve
 from campaigns.production.models import Conversation
 from campaigns.production.watch.judging import is_due
 from campaigns.production.watch.models import Day, Visit, Watch
-from campaigns.production.watch.rounds import watch_production
 from evalhub.teams.delivery import add_webhook
 from evalhub.teams.models import Notice, Topic
 from evalhub.transcripts.messages import Message
@@ -18,7 +17,7 @@ from tests.judging import judge_at, judge_calls, says, script_judge, shown
 from tests.running import status
 from tests.services import wait_for
 from tests.spans import Trace, conversations, send
-from tests.traffic import GOOD, ago, arrive, day, overview, recording, settle, watch
+from tests.traffic import GOOD, ago, arrive, count_traffic, day, overview, recording, settle, watch
 
 A_CENT = {"input_price": 1000, "output_price": 0}  # For the service's ten tokens.
 
@@ -56,7 +55,7 @@ def test_traffic_is_counted_without_any_settings_and_a_gap_is_a_gap(team, api, p
     arrive(team, 4, good=2, cost=0.25, seconds=1.04, thumbs="up", steps=tool_use("find", "{}"))
     arrive(team, 4, bad=1, seconds=30, thumbs="down", steps=tool_use("find", '{"error": "down"}'))
     arrive(team, 2, good=1, cost=0, is_handed_off=True, error="It crashed.")
-    watch_production()
+    count_traffic()
     found = overview(api)
     assert [one["state"] for one in found["days"]] == [
         *("not_judged", "no_traffic", "not_judged", "no_traffic", "today")
@@ -76,9 +75,9 @@ def test_traffic_is_counted_without_any_settings_and_a_gap_is_a_gap(team, api, p
 
 def test_a_conversation_that_changes_is_counted_once_on_its_own_day(team, api):
     store_conversations(team, [recording(2, key="one", cost=1), recording(2, cost=0.1)])
-    watch_production()
+    count_traffic()
     store_conversations(team, [recording(3, key="one", cost=2, thumbs="down")])
-    watch_production()
+    count_traffic()
     earlier, later = day(api, 3)["traffic"], day(api, 2)["traffic"]
     assert (earlier["conversations"], earlier["cost"], earlier["thumbs_down"]) == (1, 2, 1)
     assert (later["conversations"], later["cost"]) == (1, 0.1)
@@ -92,7 +91,7 @@ def test_two_conversations_that_prove_to_be_one_count_as_one(api):
     for spans in (earlier, later[:3], later[3:]):
         send(api, spans)
         conversations(api)
-        watch_production()
+        count_traffic()
         counts.append(Day.objects.get().volume)
     assert counts == [1, 2, 1]
 
@@ -180,7 +179,7 @@ def test_today_can_be_judged_so_far_and_that_enters_no_mean(team, api, pages, ru
     id = watch(api, share=0.01)
     assert "no conversation today" in api.post(f"production/{id}/today/").json()["detail"]
     arrive(team, 0, good=3, bad=3)
-    watch_production()
+    count_traffic()
     for rank, visit in zip([0.1, 0.2, 0.3, 0.4, 0.8, 0.9], Visit.objects.order_by("id"), strict=True):
         Visit.objects.filter(pk=visit.pk).update(rank=rank)
     assert pages.post(f"/production/agents/{id}/today/").status_code == 302
@@ -198,7 +197,7 @@ def test_today_can_be_judged_so_far_and_that_enters_no_mean(team, api, pages, ru
 def test_a_paused_look_at_today_says_why_and_is_cancelled_by_the_next(team, api, pages, worker, judge):
     id = watch(api, checks=[], judges=[judge], max_cost=0.01)
     arrive(team, 0, good=9)
-    watch_production()
+    count_traffic()
     first = api.post(f"production/{id}/today/").json()["days"][-1]["first_look"]["campaign"]
     wait_for(lambda: Campaign.objects.get(pk=first).status == "paused", "the cap")
     assert "spending cap" in pages.get(f"/production/agents/{id}/").text
@@ -208,7 +207,7 @@ def test_a_paused_look_at_today_says_why_and_is_cancelled_by_the_next(team, api,
 
 def test_days_without_traffic_take_one_row_and_an_empty_period_names_the_last_day(team, api, pages):
     arrive(team, 20, good=1)
-    watch_production()
+    count_traffic()
     address, last = f"/production/agents/{Watch.objects.get().pk}/", Day.objects.get().date
     page = pages.get(address).text
     assert page.count('<tr id="day-') == 3 and "No judged conversation failed" not in page
@@ -271,7 +270,7 @@ def test_a_day_waits_for_its_end_for_an_import_and_for_conversations_that_go_on(
     midnight = ago(0) + timedelta(hours=15)
     arrive(team, 0, good=1, ended_at=midnight + timedelta(minutes=10))
     arrive(team, 3, good=1)
-    watch_production()
+    count_traffic()
     old, today = Day.objects.order_by("date")
 
     def due(one, at):
@@ -324,8 +323,8 @@ def test_it_stops_spending_in_the_name_of_one_who_is_no_editor(team, api, editor
     arrive(team, 2, good=1)
     editor.roles = ["viewer"]
     editor.save()
-    watch_production()
-    watch_production()
+    count_traffic()
+    count_traffic()
     assert "no longer an editor" in overview(api)["problems"][0]
     assert (len(pauses()), Campaign.objects.count()) == (1, 0)
 
@@ -386,7 +385,7 @@ def test_the_form_offers_the_labs_graders_and_keeps_what_was_typed(team, api, pa
     spec = {"name": "lab", "golden_set": tasks, "agent": agent, "checks": checks}
     api.post("campaigns/", spec | {"judges": [judge_at(service, **A_CENT)]})
     arrive(team, 0, good=1)
-    watch_production()
+    count_traffic()
     path = f"/production/agents/{Watch.objects.get().pk}/settings/"
     form = pages.get(path).context["form"]
     assert [row["kind"] for row in form.checks.rows] == ["max_steps"]
