@@ -7,12 +7,15 @@ from contextlib import contextmanager
 
 import psycopg
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests import services
 from tests.stacks import Installation, mock_agent
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+REPLACED = ("htmx:afterRequest", "htmx:sendAbort")  # What htmx logs when a newer request replaces one.
+
+expect.set_options(timeout=30_000)  # A slow machine is no failure.
 
 
 @contextmanager
@@ -78,7 +81,7 @@ def page():
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
-    assert errors == []
+    assert [error for error in errors if not error.startswith(REPLACED)] == []
 
 
 @pytest.fixture

@@ -99,8 +99,9 @@ def correct_an_upload(page, embedded):
     see(page, "Stale?")
     page.get_by_label("Sheet").select_option("New")
     expect(page.get_by_role("alert")).to_contain_text("which holds the input")
-    page.get_by_label("Input").select_option("left")
-    see(page, "2 tasks in refunds.xlsx")
+    page.route("**/upload/", lambda route: None, times=1)  # A choice made while the file is read is kept.
+    with page.expect_request("**/upload/"):
+        page.get_by_label("Input").select_option("left")
     page.get_by_label("Expected").select_option("right")
     expect(page.get_by_role("cell", name="Yolda")).to_be_visible()
     assert len(embedded.api("golden-sets/")["results"]) == 1
