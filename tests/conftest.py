@@ -1,4 +1,5 @@
 import itertools
+import time
 
 import pytest
 from django.test import Client
@@ -11,6 +12,13 @@ from tests.running import run, service, worker  # noqa: F401 (fixtures)
 from tests.signing_in import issuer, mailbox, phone, sso  # noqa: F401
 
 PASSWORD = "a long test password"
+
+
+@pytest.fixture(autouse=True)
+def within_one_day():
+    """Production's days are those of UTC, and a test's “today” must not end while it runs."""
+    if (left := -time.time() % 86_400) < 120:
+        time.sleep(left + 1)
 
 
 @pytest.fixture

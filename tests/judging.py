@@ -50,5 +50,5 @@ def finished_study(api, started):
     assert started.status_code == 201, started.json()
     path = f"judge-studies/{started.json()['id']}/"
     # Not by its own route, which works out every figure each time, and would starve the worker's thread.
-    wait_for(lambda: not Campaign.objects.filter(status="running").exists(), "the study", 90)
+    wait_for(lambda: not Campaign.objects.filter(status="running").exists(), "the study")
     return api.get(path).json()

@@ -4,10 +4,12 @@ import asyncio
 import inspect
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
 from aiohttp import web
+from django.db import connections
 
 from campaigns.engine.worker import Worker
 from tests.services import wait_for
@@ -98,13 +100,31 @@ def service():
 
 
 @pytest.fixture
-def worker(transactional_db, monkeypatch):
+def worker(transactional_db, monkeypatch, request):
+    """It does chores only in a test marked `chores`. Any other does them itself, and cannot be outrun."""
+    monkeypatch.setattr("campaigns.engine.chores.CHORE_SECONDS", 0.05)
+    if not request.node.get_closest_marker("chores"):
+        monkeypatch.setattr("campaigns.engine.chores.Chores.begin_those_due", lambda self: None)
     monkeypatch.setattr("campaigns.engine.worker.ROUND_SECONDS", 0.03)
     monkeypatch.setattr("campaigns.engine.worker.DRAIN_SECONDS", 0.2)
     worker = Worker(slots=64)
     worker.start()
     yield worker
     worker.stop()
+
+
+def in_several_workers(chore, count=6):
+    together = threading.Barrier(count)
+
+    def do(_):
+        together.wait()
+        try:
+            chore()
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(count) as workers:
+        list(workers.map(do, range(count)))
 
 
 class Runner:
@@ -134,7 +154,7 @@ class Runner:
 
     def report(self, id):
         """Its report, once it has stopped running."""
-        wait_for(lambda: self.state(id)["status"] != "running", "the campaign to stop", 30)
+        wait_for(lambda: self.state(id)["status"] != "running", "the campaign to stop")
         return self.api.get(f"campaigns/{id}/report/").json()
 
     def trials(self, id):

@@ -1,5 +1,6 @@
 """Throwaway PostgreSQL and Redis servers on free ports. Standard library only: dev.py uses this too."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -7,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -26,9 +27,20 @@ def program(*names):
     raise Missing(f"{names[0]} is not installed")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def _own_ports(size=200):
+    """From a block that this process claims by holding its first port.
+
+    Not by asking for port 0: the system could give that port to another socket before its server is up.
+    """
+    for first in range(20_000, 32_000, size):
+        with suppress(OSError), socket.create_server(("127.0.0.1", first)):
+            for port in itertools.cycle(range(first + 1, first + size)):
+                with suppress(OSError):
+                    socket.create_server(("127.0.0.1", port)).close()
+                    yield port
+
+
+free_port = _own_ports().__next__
 
 
 def wait_for(condition, what, seconds=180):

@@ -121,7 +121,11 @@ class Mailbox(list):
 def mailbox(settings):
     """A real SMTP server on loopback."""
     server = Controller(
-        Mailbox(), hostname="127.0.0.1", port=services.free_port(), server_hostname="localhost"
+        Mailbox(),
+        hostname="127.0.0.1",
+        port=services.free_port(),
+        server_hostname="localhost",
+        ready_timeout=60,
     )
     server.start()
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"

@@ -36,29 +36,29 @@ def watch(api, **changes):
     return response.json()["id"]
 
 
-def count_traffic():
-    """Does the chore. It skips what a worker is counting just then, so that is waited for."""
+def count_traffic(chore=watch_production):
+    """Does the chore, which counts for a limited time, until nothing is left."""
 
     def is_counted():
-        watch_production()
+        chore()
         return not Conversation.objects.filter(is_counted=False).exists()
 
-    wait_for(is_counted, "the conversations to be counted", 60)
+    wait_for(is_counted, "the conversations to be counted")
 
 
-def settle():
-    """Does the chore until no day is being judged, or waits to be. The worker may do it too meanwhile."""
+def settle(chore=watch_production):
+    """Does the chore until no day is being judged, or waits to be."""
 
     def is_settled():
-        count_traffic()
+        count_traffic(chore)
         busy = Day.objects.filter(is_open=True).exclude(
             campaign__status="paused", campaign__pause_reason__contains="could not be called"
         )
         due = Day.objects.filter(watch__is_on=True, waits_since__isnull=False, date__range=(ago(30), ago(2)))
         return not (due | busy).exists()
 
-    wait_for(is_settled, "the days to be judged", 60)
-    count_traffic()
+    wait_for(is_settled, "the days to be judged")
+    count_traffic(chore)
 
 
 def overview(api, **query):

@@ -27,7 +27,10 @@ def test_from_the_first_link_to_a_transcript_and_again_after_a_restart(embedded,
     page.get_by_label("Your name").fill("First Admin")
     page.get_by_label("New password").fill("a long test password")
     page.get_by_role("button", name="Create my account").click()
-    page.get_by_role("link", name="Demo: shop support").last.click()
+    first = page.get_by_role("link", name="Demo: shop support").last
+    page.wait_for_url("**/campaigns/")
+    wait_for(lambda: page.reload() and first.count(), "the demo's first campaign")
+    first.click()
 
     embedded.sign_in()
     report = embedded.finished_report(1)

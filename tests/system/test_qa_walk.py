@@ -117,7 +117,8 @@ def add_a_check_to_a_task(page, embedded):
     sent = []  # After a 204 the page stays, as it does while a slow server thinks.
     page.route("**/edit/", lambda route: (sent.append(route.request), route.fulfill(status=204)))
     page.clock.install()
-    page.get_by_role("button", name="Save").dblclick(delay=150)
+    with page.expect_response("**/edit/"):
+        page.get_by_role("button", name="Save").dblclick(delay=150)
     page.clock.fast_forward(5000)
     page.unroute("**/edit/")
     assert len(sent) == 1

@@ -113,7 +113,8 @@ def test_a_working_task_is_polled_and_cancelled_at_the_timeout(run, service):
         return {"result": {"task": task} if call.body["method"] == "SendMessage" else task}
 
     service.script = server
-    trials = run(agent={"kind": "a2a", "skip_card": True, "timeout": 0.7}, concurrency=1)["trials"]
+    agent = {"kind": "a2a", "skip_card": True}
+    assert run(agent=agent, trials=1)["trials"]["passed"] == 1
+    assert run(agent=agent | {"timeout": 3}, trials=1)["trials"]["error"] == 1
     methods = [call.body["method"] for call in service.calls]
-    assert (trials["passed"], trials["error"]) == (1, 1)
     assert (methods[:4], methods[-1]) == (["SendMessage", "GetTask", "GetTask", "SendMessage"], "CancelTask")

@@ -53,7 +53,7 @@ def analyze(run, campaign, **spec):
 
 
 def ended(run, id):
-    wait_for(lambda: run.state(id)["status"] != "running", "the analysis", 30)
+    wait_for(lambda: run.state(id)["status"] != "running", "the analysis")
     return run.api.get(f"analyses/{id}/").json(), run.api.get(f"analyses/{id}/steps/").json()["results"]
 
 

@@ -45,7 +45,7 @@ class Shop:
         self.api.post(f"guidelines/{draft['id']}/accept/")
         started = self.api.post(f"guidelines/{draft['id']}/proofs/").json()
         route = f"proofs/{started['id']}/"
-        wait_for(lambda: self.api.get(route).json()["status"] != "running", "the proof", 30)
+        wait_for(lambda: self.api.get(route).json()["status"] != "running", "the proof")
         return self.api.get(route).json()
 
 

@@ -1,8 +1,14 @@
 """The server's side of a relay. The test is the command."""
 
 import json
+from datetime import timedelta
+from types import SimpleNamespace
 
-from campaigns.engine.models import RelayCall
+import pytest
+from django.utils import timezone
+
+from campaigns.engine.models import Relay, RelayCall
+from tests.running import Runner
 from tests.services import wait_for
 
 AGENT = {"url": "http://127.0.0.1:9/only-there", "secret": "STAYS_THERE"}
@@ -17,7 +23,7 @@ class Command:
         return self.run.api.post(f"campaigns/{self.campaign}/relay/", {"command": self.name, **said})
 
     def next_call(self):
-        return wait_for(lambda: self.visit().json()["calls"], "a call", 20)[0]
+        return wait_for(lambda: self.visit().json()["calls"], "a call")[0]
 
     def answer(self, call, **reply):
         echo = {"id": call["id"], "text": json.dumps({"output": call["body"]["input"]}), "seconds": 1.5}
@@ -39,16 +45,22 @@ def test_a_relayed_call_is_handled_like_a_direct_one_and_timed_by_the_command(ru
     assert command.visit().json()["is_over"] and not RelayCall.objects.exists()
 
 
-def test_a_command_that_vanishes_pauses_the_campaign_and_costs_no_trial(run, settings):
-    settings.LEASE_SECONDS = 1
+@pytest.mark.django_db(transaction=True)
+def test_a_command_that_vanishes_pauses_the_campaign_and_costs_no_trial(
+    api, service, settings, monkeypatch, request
+):
+    run = Runner(api, service)
     first = Command(run, run.start(1, AGENT, relay=True, concurrency=1), "one")
+    # The worker comes after the command has joined, so it needs no patience at its start.
+    monkeypatch.setattr("campaigns.engine.relay_caller.settings", SimpleNamespace(LEASE_SECONDS=0))
+    request.getfixturevalue("worker")
     first.answer(first.next_call())
     first.next_call()
+    Relay.objects.update(seen_at=timezone.now() - timedelta(seconds=settings.LEASE_SECONDS))
     report = run.report(first.campaign)
     assert (report["status"], report["trials"]["passed"], report["trials"]["error"]) == ("paused", 1, 0)
     assert f"evalhub resume {first.campaign} CAMPAIGN.yaml" in run.state(first.campaign)["pause_reason"]
     assert not RelayCall.objects.exists()
-    settings.LEASE_SECONDS = 20
     second = Command(run, first.campaign, "two")
     run.api.post(f"campaigns/{first.campaign}/resume/")
     second.answer(second.next_call())

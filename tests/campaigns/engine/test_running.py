@@ -6,7 +6,7 @@ import time
 import pytest
 from aiohttp import web
 
-from campaigns.engine.models import Campaign
+from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.worker import Worker
 from tests.running import status
 from tests.services import free_port, wait_for
@@ -42,23 +42,28 @@ def test_trials_share_no_cookies(run, service):
     assert [call.headers.get("Cookie") for call in service.calls] == [None, None]
 
 
-def test_a_crash_a_timeout_and_nonsense_are_errors_and_never_tried_again(run, service):
-    async def script(call):
-        if call.number == 2:
-            await asyncio.sleep(30)
-        if call.number == 4:
+def test_a_crash_and_nonsense_are_errors_and_never_tried_again(run, service):
+    def script(call):
+        if call.number == 3:
             call.request.transport.close()
-        return {1: status(500), 3: web.Response(text="<html>"), 5: {"answer": "say 0"}}.get(
+        return {1: status(500), 2: web.Response(text="<html>"), 4: {"answer": "say 0"}}.get(
             call.number, {"output": "say 0"}
         )
 
     service.script = script
-    report = run(trials=8, concurrency=1, agent={"timeout": 1})
-    assert (len(service.calls), counts(report)) == (8, {"error": 5, "passed": 3})
-    assert report["mean"]["value"] == 3 / 8
+    report = run(trials=8, concurrency=1)
+    assert (len(service.calls), counts(report)) == (8, {"error": 4, "passed": 4})
+    assert report["mean"]["value"] == 4 / 8
     reasons = [trial["reason"] for trial in run.trials(report["id"])]
-    causes = ["answered 500", "timeout of 1 s", "not JSON", "connection broke", "nothing at “output”"]
-    assert all(cause in reason for cause, reason in zip(causes, reasons[:5], strict=True))
+    causes = ["answered 500", "not JSON", "connection broke", "nothing at “output”"]
+    assert all(cause in reason for cause, reason in zip(causes, reasons[:4], strict=True))
+
+
+def test_a_timeout_is_an_error_and_never_tried_again(run, service):
+    service.script = held_until(threading.Event())
+    report = run(trials=1, agent={"timeout": 2})
+    assert (len(service.calls), counts(report), report["mean"]["value"]) == (1, {"error": 1}, 0)
+    assert "timeout of 2 s" in run.trials(report["id"])[0]["reason"]
 
 
 def test_a_429_slows_the_campaign_and_is_no_failure(run, service):
@@ -187,12 +192,12 @@ def test_pause_keeps_trials_under_way_and_starts_no_more(run, service, api):
 
 def test_a_resumed_campaign_does_not_wait_for_a_slow_trial(run, worker, service, api):
     service.script = held_until(release := threading.Event(), only=lambda call: call.number == 1)
-    id = run.start(3, concurrency=2, requests_per_minute=240)
+    id = run.start(3, {"timeout": 3600}, concurrency=2, requests_per_minute=240)
     wait_for(lambda: service.calls, "the slow call")
     api.post(f"campaigns/{id}/pause/")
     wait_for(lambda: all(shift.is_leaving for shift in worker.shifts), "the worker to notice")
     api.post(f"campaigns/{id}/resume/")
-    wait_for(lambda: run.state(id)["trials_done"] == 5, "the other trials", 10)
+    wait_for(lambda: run.state(id)["trials_done"] == 5, "the other trials")
     release.set()
     assert (counts(run.report(id)), len(service.calls)) == ({"passed": 6}, 6)
 
@@ -211,7 +216,7 @@ def test_a_tasks_other_keys_are_metadata_unless_they_look_misspelt(run, service,
 
 def test_cancel_keeps_finished_trials_and_drops_the_rest(run, service, api):
     service.script = held_until(threading.Event(), only=lambda call: call.number > 2)
-    id = run.start(5, concurrency=1)
+    id = run.start(5, {"timeout": 3600}, concurrency=1)
     wait_for(lambda: len(service.calls) == 3, "the third call")
     api.post(f"campaigns/{id}/cancel/")
     wait_for(lambda: service.in_flight == 0, "the open call to be dropped")
@@ -221,23 +226,24 @@ def test_cancel_keeps_finished_trials_and_drops_the_rest(run, service, api):
 
 def test_a_slow_trial_keeps_its_lease(run, service, settings):
     settings.LEASE_SECONDS = 2
-
-    async def script(call):
-        await asyncio.sleep(3)
-        return {"output": call.body["input"]}
-
-    service.script = script
-    id = run.start(trials=1)
+    service.script = held_until(release := threading.Event())
+    id, ends = run.start(trials=1), set()
     wait_for(lambda: service.calls, "the call")
-    sweeper = Worker(slots=4)
-    sweeper.start()
+
+    def renewals_in_time():
+        ends.add(Trial.objects.get().leased_until.timestamp())
+        return sum(later - earlier < 2 for earlier, later in itertools.pairwise(sorted(ends)))
+
+    wait_for(lambda: renewals_in_time() >= 4, "the trial to outlast its first lease")
+    release.set()
     report = run.report(id)
-    sweeper.stop()
     assert (len(service.calls), report["reruns"]) == (1, 0)
 
 
 def test_a_small_campaign_is_not_starved_by_a_huge_one(run, service):
     async def script(call):
+        while service.peak < 64:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
         await asyncio.sleep(0.3)
         return {"output": call.body["input"]}
 

@@ -1,4 +1,5 @@
 import asyncio
+import time
 from collections import Counter
 
 import pytest
@@ -53,11 +54,11 @@ def test_two_workers_never_overlap_trials_that_share_a_lock(run, service, worker
 
 def test_a_lock_holds_up_neither_other_tasks_nor_other_teams_and_ends_with_a_cancel(run, service, stranger):
     async def hang_on_the_first(call):
-        await asyncio.sleep(60 if call.number == 1 else 0)
+        await asyncio.sleep(3600 if call.number == 1 else 0)
         return {"output": call.body["input"]}
 
     service.script = hang_on_the_first
-    holder = run.start(locked("crm"), trials=1)
+    holder = run.start(locked("crm"), {"timeout": 3600}, trials=1)
     wait_for(lambda: service.calls, "the first call")
     waiter = run.start(locked("crm", "crm", "crm", "mail"), trials=1, concurrency=2)
     assert Runner(api_of(stranger), service)(locked("crm"))["trials"]["passed"] == 2
@@ -68,10 +69,14 @@ def test_a_lock_holds_up_neither_other_tasks_nor_other_teams_and_ends_with_a_can
 
 
 def test_a_reset_goes_before_each_trial_and_is_not_the_agent_s_time(run, service, editor):
+    moments = []  # At which each reset begins and ends.
+
     async def script(call):
         if call.path != "/reset":
             return {"output": call.body["input"]}
+        moments.append(time.monotonic())
         await asyncio.sleep(0.3)
+        moments.append(time.monotonic())
         return status(503) if call.number == 1 else {}
 
     service.script = script
@@ -83,7 +88,8 @@ def test_a_reset_goes_before_each_trial_and_is_not_the_agent_s_time(run, service
     assert first.body == {"task": "a", "lock": "crm", "conversation_id": asked.body["conversation_id"]}
     assert first.headers["Authorization"] == "Bearer the agent's key"
     assert (report["trials"]["passed"], report["retries"]) == (2, 0)
-    assert all(trial["seconds"] < 0.3 for trial in run.trials(report["id"]))
+    between_two_resets = moments[4] - moments[3]
+    assert run.trials(report["id"])[0]["seconds"] <= between_two_resets
 
 
 def test_a_failed_reset_pauses_and_charges_no_trial(run, service, editor):

@@ -112,7 +112,8 @@ def test_the_calls_made_are_the_steps_and_the_url_ends_with_the_trial(hold):
     assert not HostedSandbox.objects.exists()
 
 
-def test_the_url_dies_with_the_lease(hold):
+def test_the_url_dies_with_the_lease(hold, settings):
+    settings.LEASE_SECONDS = 3600  # No renewal falls within the test.
     trial = hold()
     assert trial.call("get_order", order_id="A100").ok
     Trial.objects.update(leased_until=timezone.now() - timedelta(seconds=5))

@@ -1,9 +1,6 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import connections
 from django.utils import timezone
 
 from campaigns.engine.models import Campaign
@@ -12,14 +9,9 @@ from campaigns.series.schedules import Timing, start_due_schedules
 from evalhub.teams.delivery import add_webhook
 from evalhub.teams.models import Notice, Topic
 from tests.conftest import browser_of
-from tests.running import Runner, status
+from tests.running import Runner, in_several_workers, status
 from tests.services import wait_for
 from tests.support import import_table
-
-
-@pytest.fixture(autouse=True)
-def quick_chores(monkeypatch):
-    monkeypatch.setattr("campaigns.engine.chores.CHORE_SECONDS", 0.05)
 
 
 def make_due(days_ago=0):
@@ -70,6 +62,7 @@ def test_the_next_time_after_a_wednesday_noon(timing, expected):
     assert Timing.parse(timing).next_after(noon) == datetime(2024, *expected, tzinfo=UTC)
 
 
+@pytest.mark.chores
 def test_a_worker_runs_a_missed_schedule_once_without_a_broker(run, pages):
     first = run()["id"]
     pages.post(f"/campaigns/{first}/schedule/", {"every": "day", "at": "04:30"})
@@ -87,15 +80,7 @@ def test_a_worker_runs_a_missed_schedule_once_without_a_broker(run, pages):
 def test_of_several_workers_exactly_one_starts_it(transactional_db, api, service):
     scheduled(api, service)
     make_due()
-    together = threading.Barrier(6)
-
-    def look(_):
-        together.wait()
-        start_due_schedules()
-        connections.close_all()
-
-    with ThreadPoolExecutor(6) as workers:
-        list(workers.map(look, range(6)))
+    in_several_workers(start_due_schedules)
     assert (Campaign.objects.count(), Schedule.objects.get().problem) == (2, "")
 
 
@@ -121,6 +106,7 @@ def test_an_import_or_a_bad_time_cannot_be_scheduled(api, service):
     assert api.post(f"campaigns/{campaign}/schedule/", {"at": "25:00"}).json()["detail"].startswith("at:")
 
 
+@pytest.mark.chores
 def test_people_are_told_of_an_end_a_drop_and_a_pause(run, service, join):
     admin = join("admin")
     add_webhook(admin, "chat", f"{service.url}/hook", Topic.values)
@@ -132,7 +118,7 @@ def test_people_are_told_of_an_end_a_drop_and_a_pause(run, service, join):
     bad = run(12)["id"]
     service.script = lambda call: {} if call.path == "/hook" else status(401)
     paused = run(1)["id"]
-    wait_for(lambda: not Notice.objects.filter(sent_at=None).exists(), "the notices", 20)
+    wait_for(lambda: not Notice.objects.filter(sent_at=None).exists(), "the notices")
     posts = [call.body["text"] for call in service.calls if call.path == "/hook"]
     assert [post.splitlines()[0] for post in posts] == [
         f"test #{good} has finished",

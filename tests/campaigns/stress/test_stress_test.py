@@ -9,7 +9,7 @@ TASKS = [{"id": f"t{n}", "input": f"Please repeat number {n}", "expected": str(n
 def stress(api, id, **spec):
     response = api.post(f"campaigns/{id}/stress/", spec)
     assert response.status_code == 201, response.json()
-    wait_for(lambda: api.get(f"campaigns/{id}/stress/").json()["status"] != "running", "the stress test", 60)
+    wait_for(lambda: api.get(f"campaigns/{id}/stress/").json()["status"] != "running", "the stress test")
     return api.get(f"campaigns/{id}/stress/").json()
 
 

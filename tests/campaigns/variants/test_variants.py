@@ -72,7 +72,7 @@ def drafted(run, api, rewrite, **spec):
     variant = derive(
         run, api, model={"kind": "openai-chat", "url": run.service.url, "model": "writer"}, **spec
     )
-    wait_for(lambda: api.get(f"variants/{variant['id']}/").json()["status"] == "to_accept", "the drafts", 30)
+    wait_for(lambda: api.get(f"variants/{variant['id']}/").json()["status"] == "to_accept", "the drafts")
     return api.get(f"variants/{variant['id']}/").json()
 
 

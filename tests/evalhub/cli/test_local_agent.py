@@ -19,7 +19,7 @@ import asyncio, time
 def plain(request): return request["input"]
 async def slow(request): await asyncio.sleep(60)
 async def quick(request): return {"output": "done", "cost": 0.5}
-def hangs(request): time.sleep(2)
+def hangs(request): time.sleep(60)
 def exits(request): raise SystemExit("bye")
 async def fails(request): raise TimeoutError("the database")
 """
@@ -98,7 +98,8 @@ def function(tmp_path, monkeypatch):
     (tmp_path / "their_functions.py").write_text(FUNCTIONS)
 
     def call(name, asked=None):
-        agent = LocalFunctions({"target": f"their_functions:{name}", "timeout": 0.3}, tmp_path)
+        timeout = 0.3 if name in ("slow", "hangs") else 60
+        agent = LocalFunctions({"target": f"their_functions:{name}", "timeout": timeout}, tmp_path)
         return json.loads(ask(agent, function_url(f"their_functions:{asked or name}")).text)
 
     return call

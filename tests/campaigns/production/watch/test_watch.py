@@ -1,6 +1,7 @@
 import asyncio
 import random
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from django.utils import timezone
@@ -10,11 +11,12 @@ from campaigns.production.conversations import delete_conversations, store_conve
 from campaigns.production.models import Conversation
 from campaigns.production.watch.judging import is_due
 from campaigns.production.watch.models import Day, Visit, Watch
+from campaigns.production.watch.rounds import watch_production
 from evalhub.teams.delivery import add_webhook
 from evalhub.teams.models import Notice, Topic
 from evalhub.transcripts.messages import Message
 from tests.judging import judge_at, judge_calls, says, script_judge, shown
-from tests.running import status
+from tests.running import in_several_workers, status
 from tests.services import wait_for
 from tests.spans import Trace, conversations, send
 from tests.traffic import GOOD, ago, arrive, count_traffic, day, overview, recording, settle, watch
@@ -354,6 +356,20 @@ def test_a_drop_raises_one_notice_and_other_graders_raise_none(team, api, pages,
     page = pages.get(f"/production/agents/{id}/").text
     assert "it mixes their verdicts" in page
     assert "new graders" in page and 'class="shade-drop"' in page and 'class="shade-gap"' in page
+
+
+def test_workers_at_once_count_judge_and_tell_once(team, api, worker, told, monkeypatch, crashes):
+    monkeypatch.setattr("evalhub.stats.drift.LEAST_JUDGED", 10)
+    drops, at_once = told(Topic.PRODUCTION_DROPPED), partial(in_several_workers, watch_production, 3)
+    watch(api, concurrency=20)
+    for days, good in [(range(18, 4, -1), 9), ([4, 3, 2], 4)]:
+        for days_ago in days:
+            arrive(team, days_ago, good=good, bad=10 - good)
+        settle(at_once)
+    days = [one for one in overview(api)["days"] if one["traffic"]]
+    counts = [(one["traffic"]["conversations"], one["judged"], one["failed"]) for one in days]
+    assert counts == [(10, 10, 1)] * 14 + [(10, 10, 6)] * 3
+    assert (Campaign.objects.count(), len(drops())) == (17, 1)
 
 
 @pytest.mark.parametrize(
