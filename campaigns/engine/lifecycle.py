@@ -14,6 +14,7 @@ from kombu.exceptions import OperationalError
 
 from campaigns.engine.models import Campaign, Trial
 from campaigns.reports.figures import Figures
+from campaigns.reports.latency import measure_latency
 from evalhub.celery import app
 from evalhub.db import read_columns
 from evalhub.errors import Conflict, Refusal
@@ -45,6 +46,7 @@ def set_status(campaign: Campaign, status: Campaign.Status, now: datetime, reaso
     if campaign.has_ended:
         figures = Figures(read_columns(campaign.tasks.order_by("id"), "tally")[0])
         campaign.ended_at, campaign.headline = now, figures.headline(campaign.k)
+        campaign.latency = measure_latency(campaign).model_dump()
     campaign.next_call_at = campaign.held_until = None
     campaign.save()
     facts = {"campaign": campaign.pk, "trials": campaign.trials_done}

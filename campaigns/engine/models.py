@@ -90,6 +90,7 @@ class Campaign(TeamOwned):
     ended_at = models.DateTimeField(null=True)
     erasures = models.PositiveIntegerField(default=0)  # Each outdates what processes keep of its report.
     headline = JSONText(default=dict)  # Its main figures once it has ended, so that a list needs no tasks.
+    latency = JSONText(default=dict)  # Likewise, so that a report needs no trials.
 
     def __str__(self) -> str:
         return f"{self.name} #{self.pk}"

@@ -145,6 +145,7 @@ class Migration(migrations.Migration):
                 ("ended_at", models.DateTimeField(null=True)),
                 ("erasures", models.PositiveIntegerField(default=0)),
                 ("headline", evalhub.db.JSONText(default=dict)),
+                ("latency", evalhub.db.JSONText(default=dict)),
                 (
                     "agent",
                     models.ForeignKey(

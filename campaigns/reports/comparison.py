@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.models import Campaign
 from campaigns.reports.figures import Figures, Unscored
 from campaigns.reports.kept import kept
+from campaigns.reports.latency import latency_of
 from campaigns.reports.schema import Latency
 from campaigns.reports.tally import Tally, scored
 from evalhub.db import read_columns
@@ -71,9 +72,10 @@ def evidence_of(campaign: Campaign) -> Evidence:
 def compare_evidence(base: Evidence, new: Evidence, k: int, unscored: Unscored = "left out") -> Comparison:
     """Pair tasks by key. `unscored` says how the new side's trials without a verdict count."""
     shared = [key for key in new if key in base]
-    keys = _paired(base, new, unscored)
-    before = Figures([base[key][1] for key in keys])
-    after = Figures([new[key][1] for key in keys], unscored)
+    before = Figures([base[key][1] for key in shared])
+    after = Figures([new[key][1] for key in shared], unscored)
+    paired = np.flatnonzero(np.minimum(before.trials, after.trials)).tolist()
+    keys, before, after = [shared[place] for place in paired], before.among(paired), after.among(paired)
     base_counts, new_counts = (np.column_stack([side.passes, side.trials]) for side in (before, after))
     found = compare(base_counts, new_counts, k)
     with_k = np.minimum(before.trials, after.trials) >= k
@@ -105,10 +107,10 @@ def compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
 def _compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
     before, after = evidence_of(base), evidence_of(new)
     comparison = compare_evidence(before, after, min(base.k, new.k))
-    keys = set(_paired(before, after))
-    for side, campaign, evidence in [(comparison.base, base, before), (comparison.new, new, after)]:
+    sides = [(comparison.base, base, before, after), (comparison.new, new, after, before)]
+    for side, campaign, own, other in sides:
         side.id, side.label, side.status = campaign.pk, label_of(campaign), campaign.status
-        side.latency = _latency(campaign, left_out=evidence.keys() - keys)
+        side.latency = latency_of(campaign, _unpaired(own, other) if len(own) > comparison.tasks else ())
         if campaign.status != Campaign.Status.FINISHED:
             comparison.caveats.append(f"{campaign} is {campaign.status}, so only some of its trials count.")
     if is_graded_otherwise(base, new):
@@ -142,13 +144,12 @@ def label_of(campaign: Campaign) -> str:
     return f"{campaign.agent_name} {campaign.agent_version}".strip() or campaign.name
 
 
-def _paired(base: Evidence, new: Evidence, unscored: Unscored = "left out") -> list[str]:
-    counts_all = unscored != "left out"
-    return [
+def _unpaired(own: Evidence, other: Evidence) -> set[str]:
+    return {
         key
-        for key, (_, tally) in new.items()
-        if key in base and scored(base[key][1]) and (scored(tally) or (counts_all and tally.get("unscored")))
-    ]
+        for key, (_, tally) in own.items()
+        if not (scored(tally) and key in other and scored(other[key][1]))
+    }
 
 
 def _stabilities(side: Figures) -> list[str]:
@@ -156,21 +157,12 @@ def _stabilities(side: Figures) -> list[str]:
 
 
 def _side(side: Figures, with_k: Any, k: int) -> Side:
-    enough = [tally for tally, has_k in zip(side.tallies, with_k, strict=True) if has_k]
     return Side(
         mean=side.mean(),
-        pass_hat=Figures(enough, side.unscored).pass_hat(k),
+        pass_hat=side.among(np.flatnonzero(with_k).tolist()).pass_hat(k),
         cost_per_success=side.cost_per_success(),
-        is_unpriced=bool(side.total["unpriced"]),
+        is_unpriced=bool(side.column("unpriced").any()),
     )
-
-
-def _latency(campaign: Campaign, left_out: set[str]) -> Latency:
-    timed: Any = campaign.trials.filter(state=Trial.State.DONE, seconds__gt=0)
-    if not left_out:
-        return Latency.of(list(timed.values_list("seconds", flat=True)))
-    rows = timed.values_list("task__key", "seconds")
-    return Latency.of([seconds for key, seconds in rows if key not in left_out])
 
 
 def _summary(found: Comparison) -> str:

@@ -1,5 +1,6 @@
 """The figures of any group of tasks, from their tallies: a campaign, a slice, or several campaigns pooled."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
@@ -17,14 +18,28 @@ Unscored = Literal["left out", "failed", "passed"]
 class Figures:
     """`unscored` says how trials without a verdict count. Reports leave them out; gates try both ways."""
 
-    def __init__(self, tallies: Sequence[Tally], unscored: Unscored = "left out") -> None:
+    def __init__(
+        self, tallies: Sequence[Tally], unscored: Unscored = "left out", read: dict[str, Values] | None = None
+    ) -> None:
         self.tallies, self.unscored = tallies, unscored
+        self._read = read or {}  # Reading a column takes longer than all that is worked out of it.
         passes = self.column("passed")
         trials = (passes + self.column("failed") + self.column("error")).astype(int)
         self.passes, self.trials = self._counted(passes, trials, "unscored")
 
     def column(self, key: str) -> Values:
-        return np.array([tally.get(key, 0) for tally in self.tallies], dtype=float)
+        if key not in self._read:
+            self._read[key] = np.array([tally.get(key, 0) for tally in self.tallies], dtype=float)
+        return self._read[key].copy()
+
+    def counting(self, unscored: Unscored) -> "Figures":
+        return Figures(self.tallies, unscored, self._read)
+
+    def among(self, places: Sequence[int]) -> "Figures":
+        """Of the tasks at these places."""
+        chosen = np.array(places, dtype=int)
+        read = {key: column[chosen] for key, column in self._read.items()}
+        return Figures([self.tallies[place] for place in places], self.unscored, read)
 
     def _counted(self, passes: Values, trials: Values, unscored_key: str) -> tuple[Values, Values]:
         if self.unscored == "left out":
@@ -75,7 +90,8 @@ class Figures:
 
     def cost(self) -> float | None:
         """The agent's whole spend, or None if any of it is unpriced."""
-        return round(self.total["cost"], 10) if self.total["priced"] and not self.total["unpriced"] else None
+        is_known = self.column("priced").any() and not self.column("unpriced").any()
+        return round(math.fsum(self.column("cost")), 10) if is_known else None
 
     def cost_per_success(self) -> float | None:
         cost, passes = self.cost(), float(self.passes.sum())

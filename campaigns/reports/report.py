@@ -2,16 +2,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from campaigns.engine.models import Campaign, Trial
+from campaigns.engine.models import Campaign
 from campaigns.harness.results import ENDINGS
 from campaigns.reports import schema
 from campaigns.reports.conduct import recovery, violations
 from campaigns.reports.figures import Figures
 from campaigns.reports.kept import kept
+from campaigns.reports.latency import latency_of
 from campaigns.reports.tally import Tally, summed
 from campaigns.stress.findings import findings_of, worst_of
 from evalhub.db import read_columns
@@ -40,7 +40,7 @@ def report_of(campaign: Campaign) -> schema.Report:
 
 def _build(campaign: Campaign) -> schema.Report:
     facets, tallies = read_columns(campaign.tasks.order_by("id"), "facets", "tally")
-    rows, figures, k = list(zip(facets, tallies, strict=True)), Figures(tallies), campaign.k
+    figures, k = Figures(tallies), campaign.k
     total, passes, trials = figures.total, figures.passes, figures.trials
     outcomes = {name: total[name] for name in ("passed", "failed", "error", "unscored")}
     return schema.Report(
@@ -51,7 +51,7 @@ def _build(campaign: Campaign) -> schema.Report:
         agent=campaign.agent_name,
         agent_version=campaign.agent_version,
         summary=_summary(campaign, figures, k),
-        tasks=len(rows),
+        tasks=len(tallies),
         k=k,
         tasks_with_k=figures.tasks_with(k),
         trials=schema.TrialCounts(total=sum(outcomes.values()), **outcomes),
@@ -87,7 +87,7 @@ def _build(campaign: Campaign) -> schema.Report:
         ],
         violations=violations(figures),
         recovery=recovery(figures),
-        slices={facet: slices for facet in FACETS if (slices := _slices(rows, facet, k))},
+        slices={facet: slices for facet in FACETS if (slices := _slices(figures, facets, facet, k))},
         scores=_score_counts(total),
         cost=schema.Cost(
             total=figures.cost(),
@@ -96,7 +96,7 @@ def _build(campaign: Campaign) -> schema.Report:
             grading=None if total["grading_unpriced"] else round(total["grading_cost"], 10),
             simulated_user=None if total["user_unpriced"] else round(total["user_cost"], 10),
         ),
-        latency=_latency(campaign),
+        latency=latency_of(campaign),
         steps=_steps(figures),
         usage=Usage.model_validate(dict(total)) if total["input_tokens"] or total["output_tokens"] else None,
         retries=total["retries"],
@@ -131,23 +131,23 @@ def summary_of(figures: Figures, k: int, has_ended: bool) -> str:
 def _bounds(figures: Figures, k: int) -> schema.UnscoredBounds | None:
     if not figures.total.get("unscored"):
         return None
-    as_failed = Figures(figures.tallies, unscored="failed")
+    as_failed = figures.counting("failed")
     if as_failed.tasks_with(k) == figures.tasks_with(k):
         return None
-    as_passed = Figures(figures.tallies, unscored="passed")
+    as_passed = figures.counting("passed")
     return schema.UnscoredBounds(as_failed=as_failed.pass_hat(k), as_passed=as_passed.pass_hat(k))
 
 
-def _slices(rows: Sequence[tuple[dict[str, list[str]], Tally]], facet: str, k: int) -> list[schema.Slice]:
+def _slices(whole: Figures, facets: Sequence[dict[str, list[str]]], facet: str, k: int) -> list[schema.Slice]:
     groups = defaultdict(list)
-    for facets, tally in rows:
-        for value in facets.get(facet, ()):
-            groups[value].append(tally)
+    for place, own in enumerate(facets):
+        for value in own.get(facet, ()):
+            groups[value].append(place)
     largest = sorted(groups, key=lambda value: (-len(groups[value]), value))[:MAX_SLICES]
     return [
         schema.Slice(value=value, tasks=len(groups[value]), mean=figures.mean(), pass_hat=figures.pass_hat(k))
         for value in sorted(largest, key=_level_order)
-        for figures in [Figures(groups[value])]
+        for figures in [whole.among(groups[value])]
     ]
 
 
@@ -167,13 +167,6 @@ def _score_counts(total: Tally) -> list[schema.ScoreCounts]:
             counts[name][verdict] = count
     scores = [schema.ScoreCounts(name=name, **verdicts) for name, verdicts in counts.items()]
     return sorted(scores, key=lambda score: (-score.failed, -score.unscored, score.name))[:MAX_SLICES]
-
-
-def _latency(campaign: Campaign) -> schema.Latency:
-    timed = Trial.objects.filter(campaign=campaign, state=Trial.State.DONE, seconds__isnull=False)
-    timed = timed.exclude(seconds=0, outcome__in=["error", "unscored"])  # No reply came to be timed.
-    seconds: list[Any] = list(timed.values_list("seconds", flat=True))
-    return schema.Latency.of(seconds)
 
 
 def _steps(figures: Figures) -> schema.Steps:

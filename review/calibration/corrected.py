@@ -156,7 +156,7 @@ def corrected_figures(
 
 def automatic_figures(campaign: Campaign, where: Mapping[str, str]) -> dict[str, Any]:
     """What the corrected figures of this slice stand beside."""
-    if campaign.headline and not where:
+    if campaign.has_ended and campaign.headline and not where:
         return campaign.headline
     return kept(["headline", dict(where)], [campaign], lambda: _figures(campaign, where).headline(campaign.k))
 

@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
+from evalhub.db import select_rows
 from evalhub.teams.models import Membership
 from review.queue.models import Item, Label, Reservation, Sample
 
@@ -24,7 +25,10 @@ def samples_for(member: Membership) -> QuerySet[Sample]:
 
 
 def demand_assigned(member: Membership, sample: Sample) -> None:
-    if not samples_for(member).filter(pk=sample.pk).exists():
+    assignees = select_rows(
+        "SELECT membership_id FROM review_sample_assignees WHERE sample_id = %s", sample.pk
+    )
+    if assignees and (member.pk,) not in assignees:
         raise PermissionDenied("This sample is assigned to other people.")
 
 
@@ -50,7 +54,8 @@ def free_items(member: Membership) -> QuerySet[Item]:
 @transaction.atomic
 def claim_item(member: Membership, sample: Sample) -> Item | None:
     """The item that the member holds already, or else the next, reserved for them."""
-    demand_assigned(member, lock_sample(sample.pk))
+    demand_assigned(member, sample)
+    lock_sample(sample.pk)
     now = timezone.now()
     item = next(_choices_in_turn(member, sample, now), None)
     if item:

@@ -1,6 +1,7 @@
 """The pages that a reviewer sees. None may show, or be ordered by, anyone else's verdict."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import QuerySet
@@ -31,11 +32,20 @@ from review.queue.labels import submit_label
 from review.queue.models import Item, Label, Sample
 
 DIGITS = "123456789"
+ANSWERED = (
+    "task__content",
+    "sample__by",
+    "sample__instructions",
+    "sample__questions",
+    "sample__campaign__name",
+)
+SHOWN = (*ANSWERED, "trial__number", "trial__result", "trial__transcript__messages")
 
 
-def load_item(item_id: int) -> Item:
-    items = Item.objects.select_related("sample__campaign", "task", "trial__transcript")
-    return get_object_or_404(items.defer("sample__population", "sample__campaign__spec"), pk=item_id)
+def load_item(item_id: int, related: Sequence[str] = SHOWN) -> Item:
+    """With only these fields of other rows: Django takes longer to ask for a column than to get it."""
+    items = Item.objects.select_related(*(field.rpartition("__")[0] for field in related))
+    return get_object_or_404(items.only(*(field.name for field in Item._meta.fields), *related), pk=item_id)
 
 
 def task_of(item: Item) -> Task:
@@ -78,9 +88,13 @@ def reading_context(item: Item, own: Label | None) -> dict[str, Any]:
     }
 
 
-def _progress_context(request: TeamRequest, sample: Sample, own: Label | None) -> dict[str, Any]:
-    labelled = Label.objects.filter(item__sample=sample, reviewer=request.user, is_ruling=False)
-    in_order = list(dict.fromkeys(labelled.order_by("id").values_list("item", flat=True)))
+def _own_labels(request: TeamRequest, sample: Sample) -> dict[int, int]:
+    """The id of the newest, by item, in the order in which the items were first read."""
+    labels = Label.objects.filter(item__sample=sample, reviewer=request.user, is_ruling=False)
+    return dict(labels.order_by("id").values_list("item", "id"))
+
+
+def _progress_context(sample: Sample, in_order: list[int], own: Label | None) -> dict[str, Any]:
     earlier = in_order[: in_order.index(own.item_id)] if own else in_order
     return {
         "sample_id": sample.pk,
@@ -91,8 +105,9 @@ def _progress_context(request: TeamRequest, sample: Sample, own: Label | None) -
 
 
 def _show(request: TeamRequest, item: Item, refusal: str = "") -> HttpResponse:
-    own = item.labels.filter(reviewer=request.user, is_ruling=False).order_by("id").last()
-    context = reading_context(item, own) | _progress_context(request, item.sample, own)
+    labelled = _own_labels(request, item.sample)
+    own = Label.objects.get(pk=labelled[item.pk]) if item.pk in labelled else None
+    context = reading_context(item, own) | _progress_context(item.sample, list(labelled), own)
     context["total"] = context["labelled"] + unread_items(request.member).filter(sample=item.sample).count()
     context["was_skipped"] = item.reservations.filter(member=request.member, was_skipped=True).exists()
     context |= {"refusal": refusal, "is_extra": not own and item.votes >= item.needed}
@@ -107,7 +122,7 @@ def _show_next(request: TeamRequest, sample: Sample) -> HttpResponse:
     """With htmx the answer to a label is the next item itself, so that it takes one round trip."""
     item = claim_item(request.member, sample)
     if not item:
-        context = _progress_context(request, sample, None)
+        context = _progress_context(sample, list(_own_labels(request, sample)), None)
         context |= {"total": context["labelled"], "elsewhere": _waiting_for(request).count()}
         page = render(request, "review/queue/done.html", context | {"team": progress_of([sample])[sample.pk]})
         return push_url(page, reverse("review-next", args=[sample.pk]))
@@ -131,9 +146,9 @@ def next_item(request: TeamRequest, sample_id: int) -> HttpResponse:
 
 @requires(Ability.REVIEW)
 def item_page(request: TeamRequest, item_id: int) -> HttpResponse:
-    item = load_item(item_id)
     if request.method == "POST":
-        return _answer(request, item)
+        return _answer(request, load_item(item_id, ANSWERED))
+    item = load_item(item_id)
     if not request.member.can(Ability.EDIT):
         demand_assigned(request.member, item.sample)
     note_opened(request.member, item)

@@ -1,5 +1,6 @@
 """Labels, and the verdict that they come to."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -61,11 +62,11 @@ class LabelSpec(Schema):
 
 def current_labels(labels: QuerySet[Label]) -> list[Label]:
     """Each reviewer's newest on each item, and the item's newest ruling."""
-    newest = {
-        (label.item_id, None if label.is_ruling else label.reviewer_id): label
-        for label in labels.order_by("id")
-    }
-    return list(newest.values())
+    return list(_newest(labels.order_by("id")).values())
+
+
+def _newest(in_order: Iterable[Label]) -> dict[tuple[int, int | None], Label]:
+    return {(label.item_id, None if label.is_ruling else label.reviewer_id): label for label in in_order}
 
 
 def shown_labels(items: QuerySet[Item]) -> list[Label]:
@@ -83,10 +84,10 @@ def unsettled() -> QuerySet[Item]:
 @transaction.atomic
 def submit_label(member: Membership, item: Item, spec: LabelSpec) -> Label:
     """It needs no reservation, and is kept even on a settled item: a refusal would tell of a disagreement."""
-    sample = lock_sample(item.sample_id)
-    demand_assigned(member, sample)
+    demand_assigned(member, item.sample)
     if spec.verdict != "unsure" and item.task.content.get("from_conversation", {}).get("is_erased"):
         raise Refusal("This conversation has been erased, so nobody can judge it. Answer “unsure”.")
+    sample = lock_sample(item.sample_id)
     item.reservations.filter(member=member).delete()
     return _add_label(member, sample, item, spec, is_ruling=False)
 
@@ -105,8 +106,8 @@ def settle_item(editor: Membership, item: Item, spec: LabelSpec) -> Label:
 
 def _add_label(member: Membership, sample: Sample, item: Item, spec: LabelSpec, *, is_ruling: bool) -> Label:
     columns = spec.columns(sample) | {"is_ruling": is_ruling}
-    theirs = item.labels.filter(is_ruling=is_ruling, **({} if is_ruling else {"reviewer": member.user}))
-    earlier = theirs.order_by("id").last()
+    labels = list(item.labels.order_by("id"))
+    earlier = _newest(labels).get((item.pk, None if is_ruling else member.user_id))
     if earlier and all(getattr(earlier, name) == value for name, value in columns.items()):
         return earlier  # Sent twice.
     if earlier:
@@ -114,7 +115,9 @@ def _add_label(member: Membership, sample: Sample, item: Item, spec: LabelSpec, 
     label = Label.objects.create(team=member.team, item=item, reviewer=member.user, **columns)
     if label.task_is_wrong:
         Dispute.objects.create(team=member.team, label=label, task_id=item.task_id)
-    _conclude(sample, item)
+    _conclude(sample, item, list(_newest([*labels, label]).values()))
+    if any(one.failure_type for one in (*labels, label)):
+        _write_type(item)
     is_complete = not sample.items.filter(verdict="").exists()
     if is_complete != bool(sample.completed_at):
         # Dated by its last first reading: settling an old disagreement must not renew a judge's trust.
@@ -130,8 +133,7 @@ def _last_read(sample: Sample) -> datetime:
     return firsts.order_by("-at").values_list("at", flat=True)[0]
 
 
-def _conclude(sample: Sample, item: Item) -> None:
-    labels = current_labels(item.labels.all())
+def _conclude(sample: Sample, item: Item, labels: list[Label]) -> None:
     rulings = [label for label in labels if label.is_ruling]
     deciding = rulings or labels
     verdicts = {label.verdict for label in deciding}
@@ -141,9 +143,7 @@ def _conclude(sample: Sample, item: Item) -> None:
     said = [label.failed for label in deciding if label.failed is not None]
     answers = {name: {name not in failed for failed in said} for name in sample.questions if said}
     item.answers = {name: given.pop() if len(given) == 1 else None for name, given in answers.items()}
-    item.save()
-    if item.labels.exclude(failure_type="").exists():
-        _write_type(item)
+    item.save(update_fields=["votes", "is_ruled", "verdict", "is_simulated", "answers"])
 
 
 def _write_type(item: Item) -> None:

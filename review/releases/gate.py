@@ -83,12 +83,15 @@ def _decide(rule: Rule, evidence: Evidence) -> RuleResult:
     return RuleResult(rule=rule.wording(evidence.k), **found)
 
 
-def _values(metric: str, tallies: Sequence[Tally], k: int, unscored: Unscored) -> Values:
+def _values(metric: str, tallies: Sequence[Tally], k: int) -> dict[Unscored, Values]:
+    """Each task's figure, by how its tries without a verdict count."""
+    figures = Figures(list(map(_with_unknown_safety, tallies)) if metric == "violation_rate" else tallies)
+    return {way: _per_task(metric, figures.counting(way), k) for way in WAYS}
+
+
+def _per_task(metric: str, figures: Figures, k: int) -> Values:
     if metric == "violation_rate":
-        return 1 - Figures([_with_unknown_safety(tally) for tally in tallies], unscored).dimension_shares(
-            "safety"
-        )
-    figures = Figures(tallies, unscored)
+        return 1 - figures.dimension_shares("safety")
     if metric == "silent_failure_rate":
         return figures.failure_shares("silent")
     per_task = {"pass_at": reliability.pass_at, "gap": reliability.gap}.get(metric, reliability.pass_hat)
@@ -120,7 +123,7 @@ def _unscored(*sides: Sequence[Tally]) -> str:
 def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
     k = 1 if rule.metric in PER_TRY else rule.k or evidence.k
     _demand_tries(tallies, k)
-    values = {way: _values(rule.metric, tallies, k, way) for way in WAYS}
+    values = _values(rule.metric, tallies, k)
     plain, worst, best = (estimate(values[way]) for way in WAYS)
     if rule.metric == "violation_rate" and not plain:
         raise Undecided("No check or judge gave a verdict on safety. Add one that does, or drop this rule.")
@@ -169,11 +172,9 @@ def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) ->
     _demand_tries(new, k)
     _demand_tries(base, k, f" of version {version}")
     both = [(old, now) for old, now in zip(base, new, strict=True) if min(scored(old), scored(now)) >= k]
-    plain = difference(*(_values(rule.metric, [pair[n] for pair in both], k, "left out") for n in (0, 1)))
-    sides = [
-        (_values(rule.metric, base, k, theirs), _values(rule.metric, new, k, ours))
-        for theirs, ours in (WAYS[:0:-1], WAYS[1:])
-    ]
+    plain = difference(*(_per_task(rule.metric, Figures([pair[n] for pair in both]), k) for n in (0, 1)))
+    theirs, ours = _values(rule.metric, base, k), _values(rule.metric, new, k)
+    sides = [(theirs["passed"], ours["failed"]), (theirs["failed"], ours["passed"])]
     worst, best = (difference(*side) for side in sides)
     assert worst
     assert best
@@ -215,7 +216,7 @@ def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) ->
 
 def _cost(rule: CostCap, tallies: list[Tally]) -> dict[str, Any]:
     _demand_tries(tallies, 1)
-    plain, worst, best = (Figures(tallies, way) for way in WAYS)
+    plain, worst, best = map(Figures(tallies).counting, WAYS)
     if plain.cost() is None:
         raise Undecided(
             "The agent is unpriced: the cost of some tries is not known. "
