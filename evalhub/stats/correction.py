@@ -62,17 +62,24 @@ def _by_trial(population: Population, labels: list[Label], draws: int) -> Estima
     random = np.random.default_rng(SEED)
     automatic = np.array([c / n for c, n in population.values() if n])
     share, shares = automatic.mean(), random.beta(*beta_shape(automatic, 1), draws)
-    value, drawn = 0.0, np.zeros(draws)
+    value, drawn, rates, covariance = 0.0, np.zeros(draws), {}, 0.0
     for stratum, part, parts in [("passed", share, shares), ("rest", 1 - share, 1 - shares)]:
         own = [label for label in labels if label.stratum == stratum]
         passes = fails = 0.0
         if own:
             # The mean is over tasks, so a trial of a task with n trials weighs 1/n.
             weights = np.array([1 / population[label.task][1] for label in own])
-            passes, fails = effective_counts(weights * [label.passed for label in own], weights)
-            value += part * (passes / (passes + fails))
+            verdicts = np.array([label.passed for label in own])
+            passes, fails = effective_counts(weights * verdicts, weights)
+            rates[stratum] = passes / (passes + fails)
+            value += part * rates[stratum]
+            ease = np.array([np.divide(*population[label.task]) for label in own]) - share
+            covariance += part * np.average((verdicts - rates[stratum]) * ease, weights=weights)
         drawn += parts * random.beta(passes + 0.5, fails + 0.5, draws)
-    return holding(value, *np.quantile(drawn, TAILS))
+    # Easy tasks raise the share of "passed" and both strata's rates at once, which separate draws miss.
+    missed = 2 * (rates.get("passed", 0) - rates.get("rest", 0)) * covariance / automatic.size
+    drawn += random.normal(0, np.sqrt(max(0, missed)), draws)
+    return holding(value, *np.quantile(drawn.clip(0, 1), TAILS))
 
 
 def expected_widths(population: Population, by: By, size: int, k: int) -> dict[str, float]:

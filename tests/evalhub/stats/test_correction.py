@@ -93,7 +93,7 @@ def test_a_judge_that_slips_ruins_pass_hat_and_the_correction_restores_it():
     assert correct(population, "task", labels, 4)["pass_hat"]["value"] == pytest.approx(0.98**4, abs=0.04)
 
 
-@pytest.mark.parametrize(("by", "least"), [("task", 0.94), ("trial", 0.9)])
+@pytest.mark.parametrize(("by", "least"), [("task", 0.94), ("trial", 0.93)])
 def test_corrected_intervals_hold_the_truth(by, least):
     coverage = {}
     for agent, _, samples in reviewed_campaigns(by):
@@ -101,14 +101,14 @@ def test_corrected_intervals_hold_the_truth(by, least):
         truths["gap"] = truths["mean"] - truths["pass_hat"]
         held = {figure: [] for figure in (truths if by == "task" else ["mean"])}
         for population, labels, _ in samples:
-            found = correct(population, by, labels, 4, draws=500)
+            found = correct(population, by, labels, 4, draws=2000)
             for figure, hits in held.items():
                 hits.append(holds(found[figure], truths[figure]))
         for figure, hits in held.items():
             coverage.setdefault(figure, []).append(np.mean(hits))
     for figure, shares in coverage.items():
         shares = summary(f"{figure} by {by}", shares)
-        assert shares.min() >= 0.85
+        assert shares.min() >= 0.87  # 100 runs measure one setting to ±0.05.
         assert least <= shares.mean() <= 0.99
 
 
