@@ -28,11 +28,19 @@ def parse_agent(settings: object) -> Agent:
     return _AgentOnly.parse({"agent": settings}).agent
 
 
-def with_stored_settings(given: Any, table: Table = AgentVersion) -> Any:
-    """One given by name, or without its kind, stands on a stored version: that one, else the newest."""
+def with_stored_settings(
+    given: Any, table: Table = AgentVersion, beside: dict[str, Any] | None = None
+) -> Any:
+    """One given by name, or without its kind, stands on a stored version: that one, else the newest.
+
+    Unless it names another version, one that is written `beside` it goes first.
+    """
     given = {"name": given} if isinstance(given, str) else given
     if not isinstance(given, dict) or "kind" in given or "name" not in given:
         return given
+    own = (beside or {}).get(str(given["name"]))
+    if own and ("version" not in given or str(given["version"]) == str(own.get("version"))):
+        return own | given
     versions = table.objects.filter(name=str(given["name"])).order_by("id")
     newest, noun = versions.last(), table.noun
     if not newest:

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db import transaction
 
-from campaigns.agents.borrowing import with_stored_model
+from campaigns.agents.borrowing import models_among, with_stored_model
 from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import named, save_settings, with_stored_settings
 from campaigns.engine.lifecycle import begin
@@ -30,8 +30,11 @@ from evalhub.teams.secrets import reveal_secrets
 def read_spec(given: Any) -> CampaignSpec:
     """What a user wrote, checked as far as it can be without its golden set and secrets."""
     if isinstance(given, dict) and "agent" in given:
-        given = with_stored_graders(given) | {"agent": with_stored_settings(given["agent"])}
-        given["simulated_user"] = with_stored_model(given.get("simulated_user"), "simulated_user")
+        given = with_stored_graders(given | {"agent": with_stored_settings(given["agent"])})
+        user = with_stored_model(
+            given.get("simulated_user"), "simulated_user", [given["agent"], *_judges(given)]
+        )
+        given |= {"simulated_user": user}
     spec = CampaignSpec.parse(given)
     spec.agent = named(spec.agent)
     spec.judges = [named(judge) for judge in spec.judges]
@@ -44,14 +47,18 @@ def read_spec(given: Any) -> CampaignSpec:
 
 
 def with_stored_graders(given: dict[str, Any]) -> dict[str, Any]:
-    """With the stored judges and environment that it names."""
+    """With the judges and environment that it names. A judge that helps may be one of its own `judges`."""
     given = with_stored_environment(given)
-    given = given | {"claim_judge": with_stored_model(given.get("claim_judge"), "claim_judge")}
-    if given.get("policy_judge"):
-        given = given | {"policy_judge": with_stored_settings(given["policy_judge"], JudgeVersion)}
-    if not isinstance(given.get("judges"), list):
-        return given
-    return given | {"judges": [with_stored_settings(judge, JudgeVersion) for judge in given["judges"]]}
+    if judges := [with_stored_settings(judge, JudgeVersion) for judge in _judges(given)]:
+        given = given | {"judges": judges}
+    if policy := given.get("policy_judge"):
+        given = given | {"policy_judge": with_stored_settings(policy, JudgeVersion, models_among(judges))}
+    claim = with_stored_model(given.get("claim_judge"), "claim_judge", [given.get("agent"), *judges])
+    return given | {"claim_judge": claim}
+
+
+def _judges(given: dict[str, Any]) -> list[Any]:
+    return given["judges"] if isinstance(given.get("judges"), list) else []
 
 
 def refuse_unpriced(max_cost: float | None, payees: Iterable[object]) -> None:

@@ -3,7 +3,9 @@ import json
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from tests.running import chat_reply, status
+from campaigns.engine.models import Campaign
+from tests.judging import judge_at
+from tests.running import Runner, chat_reply, status
 
 GOAL = (
     "You are Ada, and your secret order is A100. You want it cancelled because it came too late for the trip."
@@ -121,3 +123,19 @@ def test_a_user_that_echoes_the_agent_is_not_held_against_it(run, service):
     _, trial = play(run)
     assert trial["outcome"] == "unscored"
     assert "repeated the agent's words" in trial["reason"]
+
+
+def test_models_that_help_may_name_a_judge_of_the_same_file_which_goes_before_a_stored_one(api, service):
+    helpers = {"claim_judge": "resolved", "policy_judge": "resolved"}
+    helpers["simulated_user"] = {"name": "resolved", "manner": "vague"}
+    for version in ("1", "2"):
+        judge = judge_at(service, model=f"model {version}", version=version)
+        spec = Campaign.objects.get(pk=Runner(api, service).start([TASK], judges=[judge], **helpers)).spec
+        assert {(spec[helper]["url"], spec[helper]["model"]) for helper in helpers} == {
+            (judge["url"], f"model {version}")
+        }
+        assert spec["simulated_user"]["manner"] == "vague"
+    older = Runner(api, service).start(judges=[judge], policy_judge={"name": "resolved", "version": "1"})
+    assert Campaign.objects.get(pk=older).spec["policy_judge"]["model"] == "model 1"
+    misspelt = Runner(api, service).spec(judges=[judge_at(service, name="polite")], claim_judge="polit")
+    assert "did you mean “polite”" in api.post("campaigns/", misspelt).json()["detail"]
