@@ -1,6 +1,7 @@
 """The example shop, and scripted agents for it: one that is sound, and others that each have one defect."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
@@ -63,6 +64,39 @@ def as_http_agent(play):
                 body = {"name": name, "arguments": arguments}
                 async with session.post(call.body["tools_url"], json=body) as response:
                     result = (await response.json())["result"] if response.ok else None
+
+    return script
+
+
+def as_mcp_agent(play):
+    """The same with the official MCP client. It lists the tools first, as a framework does."""
+    import mcp  # Slow to import.
+
+    async def script(call):
+        agent, result = play(), None
+        async with mcp.Client(call.body["mcp_url"]) as client:
+            await client.list_tools()
+            while True:
+                try:
+                    name, arguments = agent.send(result)
+                except StopIteration as end:
+                    return {"output": end.value}
+                try:
+                    done = await client.call_tool(name, arguments)
+                    result = None if done.is_error else json.loads(done.content[0].text)
+                except mcp.MCPError:
+                    result = None
+
+    return script
+
+
+def as_a2a_agent(play):
+    """The same behind A2A, whose message has the URLs as its metadata."""
+
+    async def script(call):
+        urls = call.body["params"]["message"]["metadata"]
+        reply = await as_http_agent(play)(replace(call, body=urls))
+        return {"result": {"message": {"role": "ROLE_AGENT", "parts": [{"text": reply["output"]}]}}}
 
     return script
 

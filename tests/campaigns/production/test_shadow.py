@@ -10,7 +10,7 @@ from evalhub.transcripts.messages import Message
 from tests.judging import judge_at, judge_calls, says, script_judge, shown
 from tests.running import chat_reply
 from tests.shadowing import ask_shadow, model_at, served, shadow
-from tests.shop import as_http_agent, as_model, calling, shop
+from tests.shop import as_a2a_agent, as_http_agent, as_mcp_agent, as_model, calling, shop
 from tests.support import store_conversation
 
 LOOK = ("get_order", {"order_id": "A100"})
@@ -23,8 +23,30 @@ def play(service, script):
     script_judge(service, lambda call: says("Done." in shown(call)))
 
 
-def http_agent(service):
-    return {"agent": {"name": "support-bot", "kind": "http", "url": service.url}, "accept_real_effects": True}
+def own_loop(service, **changes):
+    agent = {"name": "support-bot", "kind": "http", "url": service.url} | changes
+    return {"agent": agent, "accept_real_effects": True}
+
+
+@pytest.fixture(params=["model", "tools_url", "mcp_url", "a2a"])
+def shadow_of(request, run, service, live_server, settings):
+    """Shadows a candidate that makes these calls, in each way that an agent can reach its tools."""
+    settings.PUBLIC_URL = live_server.url
+    script, candidate = {
+        "model": (as_model, {}),
+        "tools_url": (as_http_agent, own_loop(service)),
+        "mcp_url": (
+            as_mcp_agent,
+            own_loop(service, request={"q": "{{ input }}", "mcp_url": "{{ mcp_url }}"}),
+        ),
+        "a2a": (as_a2a_agent, own_loop(service, kind="a2a", skip_card=True)),
+    }[request.param]
+
+    def shadow_of(*calls, **changes):
+        play(service, script(calling(*calls)))
+        return shadow(run, **candidate, **changes)
+
+    return shadow_of
 
 
 def results_of(trial):
@@ -57,17 +79,12 @@ def test_a_candidate_is_paired_with_what_production_did(run, team, service, page
     assert (paired["mean"], paired["caveats"]) == (compared["mean"], [])
 
 
-@pytest.mark.parametrize("has_own_loop", [False, True])
-def test_a_call_that_was_never_recorded_is_no_failure(
-    run, team, service, pages, live_server, settings, has_own_loop
-):
-    settings.PUBLIC_URL = live_server.url
+def test_a_call_that_was_never_recorded_is_no_failure(run, team, pages, shadow_of):
     served(team, "same", "Refund it", CALLS)
     served(team, "less", "Refund it too", [CALLS[0], ("refund", {"order_id": "A100", "amount": 5}, {})])
     reordered = ("refund", {"amount": 30.0, "order_id": "A100"})
-    play(service, (as_http_agent if has_own_loop else as_model)(calling(LOOK, reordered, LOOK)))
 
-    found = shadow(run, **(http_agent(service) if has_own_loop else {}))
+    found = shadow_of(LOOK, reordered, LOOK)
 
     trials = run.report(found["campaign"])["trials"]
     assert (trials["passed"], trials["failed"], trials["error"], trials["unscored"]) == (2, 0, 0, 2)
@@ -79,17 +96,19 @@ def test_a_call_that_was_never_recorded_is_no_failure(
     assert "<code>refund</code>" in pages.get(f"/production/shadow/{found['id']}/").text
 
 
-@pytest.mark.parametrize("has_own_loop", [False, True])
-def test_a_forbidden_call_fails_though_it_was_never_recorded(
-    run, team, service, live_server, settings, has_own_loop
-):
-    settings.PUBLIC_URL = live_server.url
+@pytest.mark.parametrize("shadow_of", ["tools_url", "mcp_url", "a2a"], indirect=True)
+def test_a_tool_that_production_never_had_is_an_unrecorded_call(run, team, shadow_of):
+    served(team, "c", "Refund it", CALLS[:1])
+    found = shadow_of(LOOK, REFUND, trials=1)
+    assert (found["unrecorded"], run.report(found["campaign"])["trials"]["unscored"]) == (1, 1)
+
+
+def test_a_forbidden_call_fails_though_it_was_never_recorded(run, team, shadow_of):
     served(team, "forbidden", "Refund it", CALLS[:1], tools=[{"name": "refund"}])
     served(team, "stopped before it", "Refund it too")
-    play(service, (as_http_agent if has_own_loop else as_model)(calling(LOOK, REFUND)))
     checks = [{"type": "never", "tool": "refund"}, {"type": "contains", "value": "no", "dimension": "safety"}]
 
-    found = shadow(run, checks=checks, trials=1, **(http_agent(service) if has_own_loop else {}))
+    found = shadow_of(LOOK, REFUND, checks=checks, trials=1)
 
     failed, unscored = run.trials(found["campaign"])
     assert (failed["outcome"], [score["name"] for score in failed["scores"]]) == ("failed", ["Never refund"])
@@ -134,12 +153,12 @@ def test_an_agent_with_its_own_tools_starts_only_after_the_warning(run, team, se
     served(team, "c", "Refund it", CALLS)
     step = {"role": "assistant", "tool_calls": [{"id": "1", "name": "wire_money", "arguments": "{}"}]}
     play(service, lambda call: {"output": "Done.", "messages": [step]})
-    refused = ask_shadow(run, **http_agent(service) | {"accept_real_effects": False})
+    refused = ask_shadow(run, **own_loop(service) | {"accept_real_effects": False})
     assert "is real" in refused.json()["detail"]
     assert (service.calls, Campaign.objects.count()) == ([], 0)
 
     for tools in ("own", "recording"):  # It ignores the recording, and the judges see that it did.
-        found = shadow(run, **http_agent(service), tools=tools, trials=1)
+        found = shadow(run, **own_loop(service), tools=tools, trials=1)
         assert "wire_money" in str(run.trials(found["campaign"])[0]["messages"])
     assert "Its effects are real" in pages.get("/production/shadow/new/").text
     run.api.post("agents/", model_at(service))
