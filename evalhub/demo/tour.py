@@ -15,7 +15,7 @@ from evalhub.demo.environment import shop_environment
 from evalhub.demo.judge import judge_spec
 from evalhub.demo.loaded import remember, wait_until_finished
 from evalhub.demo.reviewer import review_in_part
-from evalhub.demo.traffic import load_traffic
+from evalhub.demo.traffic import send_traffic, watch_traffic
 
 CAMPAIGN = "Demo: shop support"
 GOLDEN_SET = "Demo: shop support tasks"
@@ -69,16 +69,17 @@ def request_release(hub: Hub, campaign: dict[str, Any]) -> None:
 
 
 def _load_the_rest(hub: Hub, campaign_id: int, agent_url: str) -> None:
-    """The first campaign runs alone, so that a visitor has its report while the rest arrives."""
+    """The first campaign runs alone, and production is judged last, so that the tour's pages come early."""
     is_finished = wait_until_finished(hub, campaign_id)
     request_release(hub, start_second_version(hub, agent_url))
-    load_traffic(hub, campaign_spec(agent_url), TASKS)
+    send_traffic(hub, campaign_spec(agent_url), TASKS)
     if is_finished:
         review_in_part(hub, campaign_id)
         close_the_gap(hub, campaign_id, agent_url)
-        # These are left running, and the other conditions are left for the visitor to try.
         hub.post(f"campaigns/{campaign_id}/health/", {})
+        # The other conditions are left for the visitor to try.
         hub.post(f"campaigns/{campaign_id}/stress/", {"conditions": ["fault:error"]})
+    watch_traffic(hub, campaign_spec(agent_url))
 
 
 def load_tour(hub: Hub, agent_url: str) -> str:

@@ -83,8 +83,7 @@ def _held(chat: Conversation) -> dict[str, Any]:
     }
 
 
-def load_traffic(hub: Hub, campaign: dict[str, Any], tasks_file: Path) -> None:
-    """It is judged in the background, by the `campaign`'s judge and the rules that need no state."""
+def send_traffic(hub: Hub, campaign: dict[str, Any], tasks_file: Path) -> None:
     agent = campaign["agent"]["name"]
     traffic = list(simulated_traffic(load_yaml(tasks_file.read_text(encoding="utf-8")), agent))
     signals = [one.pop("signal") | {"conversation_id": one["conversation_id"]} for one in traffic]
@@ -95,6 +94,11 @@ def load_traffic(hub: Hub, campaign: dict[str, Any], tasks_file: Path) -> None:
     for signal in signals:
         if len(signal) > 1:
             hub.post("signals/", signal)
+
+
+def watch_traffic(hub: Hub, campaign: dict[str, Any]) -> None:
+    """It is judged in the background, by the `campaign`'s judge and the rules that need no state."""
+    agent = campaign["agent"]["name"]
     rules = [rule for rule in campaign["environment"]["policy"] if rule["type"] in ("never", "only_after")]
     graders = {"judges": campaign["judges"], "checks": rules, "concurrency": 16 * DAYS}
     remember(watch=hub.post("production/", {"agent": agent, "share": 1, "max_flagged": 1} | graders)["id"])
