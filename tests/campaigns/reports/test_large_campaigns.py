@@ -3,8 +3,10 @@
 import pytest
 from django.db import connection
 from django.db.models import Value
+from django.utils import timezone
 from django_scopes import scope
 
+from campaigns.engine.lifecycle import set_status
 from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.start import read_spec, start_campaign
 from campaigns.golden.task import Task
@@ -12,6 +14,7 @@ from campaigns.production.privacy.blanking import Reach, blank_tasks
 from campaigns.reports import grid
 from campaigns.reports.report import report_of
 from evalhub.db import copy_rows
+from review.calibration.corrected import automatic_figures
 
 
 def start(editor, tasks, trials):
@@ -51,6 +54,21 @@ def test_an_erased_name_leaves_the_report_that_is_kept(editor):
     assert "Ayşe" in report_of(Campaign.objects.get()).scores[0].name
     blank_tasks(Reach(editor, [task]))
     assert report_of(Campaign.objects.get()).scores[0].name == "Erased check 1"
+
+
+def test_what_a_campaign_kept_at_its_end_is_not_shown_once_it_runs_again(editor):
+    """A day of production does, when conversations arrive late."""
+    campaign = start(editor, [{"input": "x"}], trials=2)
+
+    def figures_after(status, number, seconds, tally):
+        campaign.trials.filter(number=number).update(state="done", outcome="passed", seconds=seconds)
+        campaign.tasks.update(tally=tally)
+        set_status(campaign, status, timezone.now())
+        return report_of(campaign).latency.median, automatic_figures(campaign, {})["mean"]["value"]
+
+    assert figures_after("finished", 1, 2, {"passed": 1}) == (2, 1)
+    assert figures_after("running", 2, 4, {"passed": 1, "failed": 1}) == (3, 0.5)
+    assert figures_after("finished", 2, 4, {"passed": 1, "failed": 1}) == (3, 0.5)
 
 
 def test_sqlite_finds_trials_by_their_tasks_and_not_by_their_team(team):
