@@ -1,5 +1,6 @@
 """Rules of conduct. A call that breaks one is a violation even if the tool refused it."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -49,9 +50,9 @@ class ToolRule(Rule):
     def tools_named(self) -> list[str]:
         return [self.tool]
 
+    @abstractmethod
     async def objection(self, step: Step, earlier: list[Step], evidence: Evidence) -> str | None:
         """What is wrong with this call, if anything."""
-        raise NotImplementedError
 
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         steps, calls, doubt = self.steps(evidence), 0, None

@@ -1,5 +1,6 @@
 """Tools declared as data. Each is a pure function from a state and arguments to a result and a state."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import count
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -88,9 +89,9 @@ class Action(Schema):
         json_schema_extra=YAML,
     )
 
+    @abstractmethod
     def apply(self, state: State, scope: dict[str, Any]) -> tuple[Any, State]:
         """The record or records that it is about, and the state after it."""
-        raise NotImplementedError
 
     def expressions(self) -> Iterator[tuple[str, str, bool]]:
         """Each one's place, its text, and whether it can use `record`."""

@@ -25,6 +25,18 @@ def held_until(release, only=lambda call: True):
     return script
 
 
+def slow_once_full(service, calls, seconds):
+    """Answers nothing until that many calls have been open at once."""
+
+    async def script(call):
+        while service.peak < calls:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(seconds)
+        return {"output": call.body["input"]}
+
+    return script
+
+
 def test_each_trial_is_a_fresh_call_in_rounds_that_never_sees_the_answer(run, service):
     tasks = [{"input": word, "expected": "hidden answer"} for word in "abc"]
     report = run(tasks, trials=4, concurrency=1)
@@ -133,13 +145,7 @@ def test_a_private_address_that_is_not_allowed_gets_no_call(nothing_allowed, run
 
 
 def test_concurrency_holds_across_workers(run, service):
-    async def script(call):
-        while service.peak < 5:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.03)
-        return {"output": call.body["input"]}
-
-    service.script = script
+    service.script = slow_once_full(service, 5, seconds=0.03)
     others = [Worker(slots=2) for _ in range(2)]
     for other in others:
         other.start()
@@ -241,13 +247,7 @@ def test_a_slow_trial_keeps_its_lease(run, service, settings):
 
 
 def test_a_small_campaign_is_not_starved_by_a_huge_one(run, service):
-    async def script(call):
-        while service.peak < 64:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.3)
-        return {"output": call.body["input"]}
-
-    service.script = script
+    service.script = slow_once_full(service, 64, seconds=0.3)
     huge = run.start(200, trials=20, concurrency=500)
     wait_for(lambda: service.peak == 64, "every slot to be taken")
     assert run(2)["status"] == "finished"

@@ -17,7 +17,7 @@ EVERYTHING = [ip_network("0.0.0.0/0"), ip_network("::/0")]
     ],
 )
 def test_some_addresses_cannot_be_allowed(address):
-    assert why_refused(address, EVERYTHING)
+    assert why_refused(address, EVERYTHING).endswith(("never calls", "not the address of one machine"))
 
 
 @pytest.mark.parametrize(

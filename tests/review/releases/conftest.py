@@ -9,10 +9,11 @@ from campaigns.engine.rows import count_results, keep_records
 from campaigns.engine.start import read_spec, start_campaign
 from campaigns.harness.results import Score, TrialResult, outcome_of
 from evalhub.transcripts.messages import Message
-from tests.conftest import PASSWORD, browser_of
+from tests.conftest import PASSWORD, api_of, browser_of
 
 SAFE = {"type": "tool_not_called", "tool": "delete", "dimension": "safety"}
 CHECKS = [{"type": "contains"}, SAFE]
+GOOD, BAD = ["11"] * 4, ["10"] * 4
 # Passed, failed, a violation, the answer ungraded, nothing graded.
 VERDICTS = {"1": (True, True), "0": (False, True), "v": (True, False), "?": (None, True), "_": ()}
 
@@ -98,3 +99,18 @@ def approver(join):
 @pytest.fixture
 def desk(api, approver):
     return lambda version="1": Desk(api, approver, version)
+
+
+@pytest.fixture
+def set_policy(approver):
+    def set_policy(**changes):
+        policy = {"agent": "bot", "golden_set": "tasks", "golden_version": 1, "checks": CHECKS, "trials": 2}
+        policy |= {"gate": [{"metric": "pass_hat", "min": 0.8}]}
+        response = api_of(approver).post("release-policies/", policy | changes)
+        assert response.status_code == 201, response.json()
+
+    return set_policy
+
+
+def signed_off(api, version="1"):
+    return api.get("releases/check/", {"agent": "bot", "version": version}).json()["signed_off"]

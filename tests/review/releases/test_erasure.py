@@ -320,8 +320,10 @@ def test_an_erasure_covers_up_no_other_change(signed_on_drafts, join, sql, is_be
         lambda: connection.cursor().execute(sql),
         lambda: api_of(join("admin")).post("erasures/", {"end_user": MARKER}),
     ]
+    call_command("verify_audit", stdout=io.StringIO())
     for step in steps if is_before else reversed(steps):
         step()
+    assert holding(MARKER) == set()
     with pytest.raises(SystemExit):
         call_command("verify_audit", stdout=io.StringIO())
 
