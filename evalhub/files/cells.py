@@ -60,3 +60,26 @@ def cell_number(value: Any, unit: str = "") -> float | None:
     if len(typed) > 100 or not re.fullmatch(r"-?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", text):
         raise ValueError(f"“{shorten(typed, 40)}” is not a number")
     return float(text.replace(",", "."))
+
+
+class DecimalMarks:
+    """The numbers of one table. Where its decimal mark is a comma, “1.500” may well be 1500."""
+
+    def __init__(self) -> None:
+        self.with_comma = self.in_doubt = ""
+
+    def note(self, value: Any) -> None:
+        """Raises ValueError once it has met both kinds, in either order."""
+        if not isinstance(value, str):
+            return
+        digits = re.sub(r"[^\d.,]", "", value[:100])
+        if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
+            self.in_doubt = digits
+        elif re.search(r",\d+$", digits) and not re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", digits):
+            self.with_comma = digits
+        if self.with_comma and self.in_doubt:
+            whole, fraction = self.in_doubt.replace(".", ""), self.in_doubt.replace(".", ",")
+            raise ValueError(
+                f"“{self.with_comma}” has a decimal comma, so “{self.in_doubt}” could be {whole} or "
+                f"{fraction}. Write the numbers with one decimal mark, and none between thousands"
+            )

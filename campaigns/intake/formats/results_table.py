@@ -14,7 +14,7 @@ from campaigns.intake.formats.grouping import EarlierRows
 from campaigns.intake.formats.source import Source, reading, whole_number
 from campaigns.intake.trials import ImportedTrial
 from evalhub.errors import Refusal
-from evalhub.files.cells import cell_json, cell_number, cell_text, is_blank, name_key
+from evalhub.files.cells import DecimalMarks, cell_json, cell_number, cell_text, is_blank, name_key
 from evalhub.files.reading import read_table
 from evalhub.text import digest, searchable, shorten
 from evalhub.transcripts.messages import Message, count_steps, final_reply
@@ -55,6 +55,7 @@ _OUTCOMES = {
 }
 _VERDICTS = {Outcome.PASSED: True, Outcome.FAILED: False, Outcome.ERROR: False, Outcome.UNSCORED: None}
 _NO_ERROR = {"", "0", "00", "false", "no", "none", "null", "na", "nan", "hayir", "yok"}
+_MEASURES = ("cost", "grading_cost", "user_cost", "seconds", "steps", "retries", "reruns")
 _DOLLARS = r"\$|usd"
 _UNITS = {
     "cost": _DOLLARS,
@@ -85,7 +86,7 @@ def trial_row(trial: ImportedTrial) -> dict[str, Any]:
 def read(source: Source, other_formats: list[str]) -> Iterator[ImportedTrial]:
     table = read_table(source.file, source.filename, keys_of(_NAMES, "id", "passed", "outcome"))
     lacking = None  # A JSON record may leave out an empty “passed”, as long as some record has it.
-    earlier = EarlierRows()
+    earlier, marks = EarlierRows(), DecimalMarks()
     for position, (place, values) in enumerate(table.records):
         columns = tuple(values)
         with reading(place):
@@ -99,6 +100,8 @@ def read(source: Source, other_formats: list[str]) -> Iterator[ImportedTrial]:
             if lacking and table.is_grid:
                 break
             trial = _trial(place, row, values, table.is_grid)
+            for field in (*_MEASURES, "milliseconds"):
+                marks.note(row.get(field))
             if not _is_export(row):
                 trial = earlier.with_known_agent(trial)
             earlier.demand_same_task(trial)
@@ -153,7 +156,7 @@ def _result(row: dict[str, Any], task: Task) -> TrialResult:
     for field in ("sandbox", "probe_answers", "ending", "claim"):
         if isinstance(kept := cell_json(row.get(field)), dict):
             result[field] = kept
-    for field in ("cost", "grading_cost", "user_cost", "seconds", "steps", "retries", "reruns"):
+    for field in _MEASURES:
         if (number := _number(row, field)) is not None or (field in row and field.endswith("_cost")):
             result[field] = number
     if "seconds" not in result and (milliseconds := _number(row, "milliseconds")) is not None:

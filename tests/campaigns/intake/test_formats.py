@@ -326,6 +326,8 @@ def test_a_json_record_may_leave_out_an_empty_verdict():
         ("task,passed\n,1\n", "Row 2: “task” is empty"),
         ("task,passed,outcome\na,1,error\n", "make them agree"),
         ('task,passed,cost\na,1,"1,234"\n', "could be 1.234 or 1234"),
+        ("task;passed;cost;latency_ms\na;1;0,012;1.500\n", "Row 2: .* “1.500” could be 1500 or 1,500"),
+        ("task;passed;latency_ms\na;1;1.500 ms\nb;1;12.345,5\n", "Row 3: .* “1.500” could be 1500"),
         ("task,passed,cost\na,1,-2\n", "Row 2: cost"),
         ("task,passed,trial\na,1,1.5\n", "whole number"),
         ("task,score\na,1\n", "no “passed” column"),
@@ -385,3 +387,9 @@ def test_a_mangled_file_is_read_or_refused(make):
             exported(read(mangled(content, rng)))
             read_count += 1
     assert read_count < 100
+
+
+def test_three_decimals_after_a_point_are_decimals_where_no_comma_is_one():
+    table = b'task,passed,cost,latency_ms\na,1,1.500,"1,234.5"\nb,1,0.250,"1,234,000"\n'
+    results = [trial.result for trial in read_results(io.BytesIO(table), "results.csv")]
+    assert [(result.cost, result.seconds) for result in results] == [(1.5, 1.2345), (0.25, 1234)]
