@@ -125,3 +125,9 @@ document.addEventListener("keydown", (event) => {
     target.click();
   }
 });
+
+// A click is lost if its target is replaced between press and release, so a live part skips that refresh.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const isRefresh = detail.requestConfig.elt.matches("[hx-trigger^=every]");
+  if (isRefresh && document.querySelector("main :active")) detail.shouldSwap = false;
+});
