@@ -24,6 +24,7 @@ LABELS = {
 SHORTEST_VALUE = 7
 
 _SEAL = re.compile(rf"⟦({'|'.join(LABELS.values())}):[0-9a-f]{{16}}⟧")
+PLACEHOLDER = re.compile(rf"\[({'|'.join(LABELS.values())}) \d+\]")
 _ESCAPE = re.compile(r"\\[nrt]")
 _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[0-9.eE+-]++')
 

@@ -1,17 +1,18 @@
 """What a shadow run found. It holds figures and no text of a conversation, so a signature can keep it."""
 
 from collections import Counter
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from campaigns.engine.models import Campaign
+from campaigns.intake.traces.masking import PLACEHOLDER
 from campaigns.production.shadow.models import ShadowRun
 from campaigns.reports.comparison import Comparison, compare_evidence, evidence_of, label_of
 from campaigns.reports.figures import Figures
 from evalhub.stats.intervals import Estimate
-from evalhub.text import counted, digest
+from evalhub.text import counted, digest, dump_json
 from evalhub.wording import percent, points
 
 _AGAINST = {"better": "Better than", "worse": "Worse than", "unclear": "No clear difference from"}
@@ -89,14 +90,30 @@ def shadow_runs() -> QuerySet[ShadowRun]:
     return ShadowRun.objects.select_related("base", "candidate")
 
 
-def unrecorded_tools(run: ShadowRun) -> list[tuple[str, int, int]]:
-    """Each tool, the tries that stopped at it, and one of them."""
+class Unrecorded(NamedTuple):
+    tool: str
+    cause: str  # What production did in those conversations: not_called, other_arguments or masked.
+    tries: int
+    example: int
+
+
+def unrecorded_tools(run: ShadowRun) -> list[Unrecorded]:
     stopped = run.candidate.trials.filter(outcome="unscored", result__contains='"unrecorded"').order_by("-id")
-    tools = {
-        id: result.get("sandbox", {}).get("unrecorded") for id, result in stopped.values_list("id", "result")
+    kinds = {
+        id: (tool, _cause(tool, task))
+        for id, result, task in stopped.values_list("id", "result", "task__content").iterator(100)
+        if (tool := result.get("sandbox", {}).get("unrecorded"))
     }
-    first = {tool: id for id, tool in tools.items()}
-    return [(tool, count, first[tool]) for tool, count in Counter(tools.values()).most_common() if tool]
+    first = {kind: id for id, kind in kinds.items()}
+    return [Unrecorded(*kind, count, first[kind]) for kind, count in Counter(kinds.values()).most_common()]
+
+
+def _cause(tool: str, task: dict[str, Any]) -> str:
+    calls = (task.get("state") or {}).get("calls", ())
+    arguments = [call["arguments"] for call in calls if call["name"] == tool]
+    if not arguments:
+        return "not_called"
+    return "masked" if PLACEHOLDER.search(dump_json(arguments)) else "other_arguments"
 
 
 def _graders(base: Campaign) -> list[str]:

@@ -116,6 +116,22 @@ def test_a_forbidden_call_fails_though_it_was_never_recorded(run, team, shadow_o
     assert (found["unrecorded"], found["unscored"], found["comparison"]["new"]["mean"]["value"]) == (1, 0, 0)
 
 
+def test_the_page_says_why_each_call_was_not_in_the_recording(run, team, service, pages):
+    served(team, "none", "Refund it")
+    served(team, "other", "Refund it", [("get_order", {"order_id": "B200"}, {})])
+    for key in "ab":
+        served(team, key, "I am [email 1]", [("get_order", {"email": "[email 1]"}, {})])
+    play(service, as_model(calling(LOOK)))
+    page = pages.get(f"/production/shadow/{shadow(run, trials=1)['id']}/")
+    causes = {(row.tool, row.cause): row.tries for row in page.context["unrecorded"]}
+    assert causes == {
+        ("get_order", "masked"): 2,
+        ("get_order", "not_called"): 1,
+        ("get_order", "other_arguments"): 1,
+    }
+    assert "pass a stand-in such as [email 1] on" in page.text and "from an environment" in page.text
+
+
 def test_a_call_made_together_with_an_unrecorded_one_is_not_blamed_for_its_error():
     calls = [{"id": name, "name": name} for name in ("look", "verify", "refund")]
     answers = zip(calls, ["{}", NOT_RECORDED, "Out of order."], strict=True)
