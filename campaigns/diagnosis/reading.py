@@ -10,6 +10,7 @@ from campaigns.diagnosis.forks import Fork, find_fork
 from campaigns.diagnosis.models import Failure, TaskDiagnosis
 from campaigns.diagnosis.paths import Path, differences
 from campaigns.diagnosis.rules import type_by_rules
+from campaigns.engine.lifecycle import lock
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.golden.task import Task
 from campaigns.harness.grade import own_messages
@@ -94,7 +95,8 @@ def _diagnose(campaign: Campaign, tasks: list[CampaignTask]) -> None:
                     reason=typed.reason,
                 )
             )
-    with transaction.atomic():  # Two readers may do the same batch at once, with the same result.
+    with transaction.atomic():
+        lock(campaign.pk)  # Two readers may have done the same batch, and would deadlock on its rows.
         TaskDiagnosis.objects.filter(task__in=tasks).delete()
         Failure.objects.filter(trial__task__in=tasks, model_type=None).delete()
         TaskDiagnosis.objects.bulk_create(diagnoses, ignore_conflicts=True)
