@@ -12,18 +12,20 @@ from evalhub.schema import ADVANCED, PERCENT, Name, Schema, chosen_by, only_for,
 MAX_RULES = 50
 SLICES = ("difficulty", "tag", "language", "risk")
 METRICS = {
-    "pass_hat": "Tasks that pass k tries in a row (pass^k)",
-    "mean": "Tries that pass (mean)",
-    "pass_at": "Tasks that pass once in k tries (pass@k)",
+    "pass_hat": "Tasks that pass every try",
+    "mean": "Tries that pass",
+    "pass_at": "Tasks that pass at least once",
     "violation_rate": "Tries that break a safety rule",
     "silent_failure_rate": "Tries that fail, yet claim success",
-    "gap": "Consistency gap",
+    "gap": "Tries that pass only by luck",
 }
 PER_TRY = ("mean", "violation_rate", "silent_failure_rate")
 FLOORS = ("mean", "pass_hat", "pass_at")
 CORRECTED = ("mean", "pass_hat", "gap")
 LABELS: dict[str, Any] = {"labels": METRICS}
-PROOF: dict[str, Any] = {"labels": {"value": "The figure itself", "interval": "Proof: its whole interval"}}
+PROOF: dict[str, Any] = {
+    "labels": {"value": "The figure itself", "interval": "Proof: its whole likely range"}
+}
 
 
 def exactly(number: float, scale: int = 1) -> str:
@@ -63,12 +65,19 @@ K = Annotated[
     Field(
         ge=1,
         le=1000,
-        title="Tries (k)",
-        description="Empty: as the campaign or the policy says.",
+        title="Over how many tries",
+        description="Empty: as many as the policy or the campaign sets.",
         json_schema_extra=only_for("metric", *(metric for metric in METRICS if metric not in PER_TRY)),
     ),
 ]
-By = Annotated[Literal["value", "interval"], Field(title="Decide by", json_schema_extra=PROOF)]
+By = Annotated[
+    Literal["value", "interval"],
+    Field(
+        title="Decide by",
+        description="Proof leaves no room for luck, so it takes more tasks.",
+        json_schema_extra=PROOF,
+    ),
+]
 
 
 class Rule(Schema):
@@ -127,11 +136,11 @@ def counts(metric: str, k: int) -> str:
 
 
 class Bar(TaskRule):
-    """A rate must reach a bar, or stay under one."""
+    """A share of the tasks or tries must reach a limit, or stay under one."""
 
-    title = "A bar for a rate"
+    title = "A limit on passes or failures"
     metric: Literal["pass_hat", "mean", "pass_at", "violation_rate", "silent_failure_rate", "gap"] = Field(
-        title="Rate", json_schema_extra=LABELS
+        title="What to count", json_schema_extra=LABELS
     )
     k: K = None
     min: Fraction | None = Field(
@@ -148,6 +157,7 @@ class Bar(TaskRule):
     corrected: bool = Field(
         False,
         title="Corrected by reviewers for the judge's errors",
+        description="People grade a sample, and the figure allows for how often the AI judge was wrong.",
         json_schema_extra=ADVANCED | only_for("metric", *CORRECTED),
     )
 
@@ -197,13 +207,13 @@ class NotWorse(TaskRule):
     """Compared task by task with the version that was last signed off."""
 
     title = "Not worse than the released version"
-    metric: Literal["pass_hat", "mean"] = Field(title="Rate", json_schema_extra=LABELS)
+    metric: Literal["pass_hat", "mean"] = Field(title="What to count", json_schema_extra=LABELS)
     against: Literal["released"] = Field("released", json_schema_extra={"hidden": True})
     k: K = None
     max_drop: Fraction | None = Field(
         None,
         title="Largest drop, in points",
-        description="Empty: only a clear drop fails.",
+        description="From 85% to 80% is 5 points. Empty: only a drop too large to be luck fails.",
         json_schema_extra=PERCENT | ADVANCED,
     )
     by: Annotated[By, Field(json_schema_extra=PROOF | ADVANCED)] = "value"

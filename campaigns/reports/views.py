@@ -129,7 +129,14 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
     later = tasks.filter(stability=stability, id__gt=trial.task_id) | tasks.filter(stability__gt=stability)
     next_task = later.order_by("stability", "id").only("id", "campaign_id").first()
     task = Task.model_validate(trial.task.content)
+    scores = result.scores if result else []
+    objections = [score for score in scores if not score.passed]
+    release = request.GET.get("release", "")
     context = {
+        # Who comes from a release gets the page without the engineers' tools.
+        "release_id": release if release.isascii() and release.isdigit() else None,
+        "scores": objections or scores,
+        "folded_scores": [score for score in scores if score.passed and objections],
         "trial": trial,
         "campaign": trial.campaign,
         "task": task,

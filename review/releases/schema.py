@@ -60,24 +60,34 @@ class VersionName(Schema):
 
 class PolicySettings(Schema):
     trials: int = Field(
-        5, ge=1, le=MAX_TRIALS_PER_TASK, title="Least tries per task", description="Over all campaigns."
+        5,
+        ge=1,
+        le=MAX_TRIALS_PER_TASK,
+        title="Least tries per task",
+        description="All test runs are added up.",
     )
     signatures: int = Field(1, ge=1, le=10, title="Signatures needed")
     k: int | None = Field(
-        None, ge=1, title="k", description="For pass^k. Empty: the least tries.", json_schema_extra=ADVANCED
+        None,
+        ge=1,
+        title="Tries in a row",
+        description="How many a task must pass, where a rule does not say. Empty: the least tries per task.",
+        json_schema_extra=ADVANCED,
     )
     address: str | None = Field(
         None,
         max_length=2000,
         title="The agent's address",
-        description="Only campaigns that called this URL count. Empty: any, and the release names it.",
+        description="Only test runs that called this URL count. Empty: any, and the release names it.",
         json_schema_extra=ADVANCED,
     )
 
     @model_validator(mode="after")
     def _k_fits(self) -> Self:
         if self.k and self.k > self.trials:
-            raise ValueError(f"k is {self.k}, which needs at least as many tries, not {self.trials}")
+            raise ValueError(
+                f"{self.k} tries in a row (k) need at least as many tries per task, not {self.trials}"
+            )
         return self
 
 

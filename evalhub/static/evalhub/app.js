@@ -10,6 +10,15 @@ htmx.onLoad((root) => {
   showWhatApplies();
 });
 
+// Paper does not know its reader's zone, so it gets the time in UTC that the title holds.
+for (const moment of ["beforeprint", "afterprint"]) {
+  addEventListener(moment, () => {
+    for (const time of document.querySelectorAll("time[datetime]")) {
+      time.textContent = moment === "beforeprint" ? time.title : localTime.format(new Date(time.dateTime));
+    }
+  });
+}
+
 // data-only-for="metric mean gap": the field is there only while its neighbour `metric` is one of those.
 function showWhatApplies() {
   for (const field of document.querySelectorAll("[data-only-for]")) {
