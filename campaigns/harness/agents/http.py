@@ -43,10 +43,14 @@ class HttpAgent(Agent):
     request: JsonTemplate | None = Field(
         None,
         title="Request body",
-        description="Leave empty to send input, messages and conversation_id. Else JSON that can use "
-        "{{ input }}, {{ messages }}, {{ new_messages }}, {{ conversation_id }}, {{ language }}, "
-        "{{ metadata.COLUMN }}, {{ tools_url }}, {{ mcp_url }}, "
-        "and for attachments {{ files }} or {{ content }}.",
+        description="The JSON that your agent takes, with {{ input }} where the user's message goes. "
+        "Leave empty to send input, messages and conversation_id.\n"
+        "{{ messages }}: the conversation so far\n"
+        "{{ new_messages }}: the part of it that the agent has not seen\n"
+        "{{ conversation_id }}: a new id for each try\n"
+        "{{ language }}, {{ metadata.COLUMN }}: the task's language and other columns\n"
+        "{{ files }}, {{ content }}: attachments, alone or with the text\n"
+        "{{ tools_url }}, {{ mcp_url }}: where to call an environment's tools",
         examples=['{"question": "{{ input }}"}'],
     )
     output: Path = Field(
