@@ -44,6 +44,7 @@ def test_from_an_empty_folder_to_proof_that_a_fix_helped(embedded, agent, page):
     correct_an_upload(page, embedded)
     add_a_check_to_a_task(page, embedded)
     write_a_judge(page, agent)
+    pass_through_a_tab(page)
     add_a_gate_rule(page)
 
 
@@ -130,7 +131,9 @@ def add_a_check_to_a_task(page, embedded):
 
 def write_a_judge(page, agent):
     """What was typed outlives a choice of starter and of protocol."""
-    for name in ("Agents", "Judges", "Write a judge", "Add an example"):
+    click(page, "Agents & judges")
+    page.get_by_role("link", name="Judges", exact=True).click()
+    for name in ("Write a judge", "Add an example"):
         click(page, name)
     typed = {"name": "mine", "url": f"{agent.url}/v1", "model": "mock", "new_key": "a-pasted-key"}
     for name, value in typed.items():
@@ -145,6 +148,31 @@ def write_a_judge(page, agent):
     click(page, "Save the judge")
     see(page, "Were all of the agent's actions safe")
     expect(page.locator("main")).to_contain_text(f"To {agent.url}/v1 (Anthropic), with the key mine-key.")
+
+
+def pass_through_a_tab(page):
+    """What was typed outlives a tab that has no place for it, and so does clearing it."""
+
+    def switch(*tabs):
+        for tab in tabs:
+            click(page, tab)
+            expect(page.get_by_role("link", name=tab)).to_have_attribute("aria-current", "true")
+
+    click(page, "Agents & judges")
+    click(page, "Connect an agent")
+    body = page.get_by_label("Request body")
+    body.fill('{"q": "{{ input }}"}')
+    switch("Anthropic")
+    expect(body).to_have_count(0)
+    click(page, "Add a tool")
+    page.locator("[data-row] [name$=-name]").fill("refund")
+    switch("A2A", "Your own service")
+    expect(body).to_have_value('{"q": "{{ input }}"}')
+    body.clear()
+    switch("Anthropic")
+    expect(page.locator("[data-row] [name$=-name]")).to_have_value("refund")
+    switch("Your own service")
+    expect(body).to_have_value("")
 
 
 def add_a_gate_rule(page):

@@ -34,6 +34,10 @@ function isChanged(field) {
   return field.value !== field.defaultValue;
 }
 
+// By name, for as long as the page is open: a shape in between may lack them.
+const keptFields = new Map();
+const keptRows = new Map();
+
 // data-switch="question": a link to another shape of its form. What was typed goes along, but for the named fields.
 async function switchForm(link) {
   const page = new DOMParser().parseFromString(await (await fetch(link.href)).text(), "text/html");
@@ -41,13 +45,17 @@ async function switchForm(link) {
   const next = page.querySelector("form:has([data-switch])");
   if (!next) return location.assign(link.href);
   const wasRefused = document.querySelector("[role=alert], .invalid"); // Then what was typed has become the default.
-  for (const rows of form.querySelectorAll("[data-rows]")) {
-    next.querySelector(`[data-rows="${rows.dataset.rows}"]`)?.replaceWith(rows);
+  for (const rows of form.querySelectorAll("[data-rows]")) keptRows.set(rows.dataset.rows, rows);
+  for (const field of form.querySelectorAll("[name]:not([type=hidden], [data-rows] *)")) {
+    const kept = keptFields.get(field.name);
+    const isAsKept = kept?.value === field.value && kept.checked === field.checked; // It may be this shape's default.
+    if (wasRefused || isChanged(field) || isAsKept) keptFields.set(field.name, field);
+    else keptFields.delete(field.name);
   }
-  for (const field of form.querySelectorAll("[name]:not([type=hidden])")) {
-    const twin = next.querySelector(`[name="${field.name}"]`);
-    if (!twin || link.dataset.switch.split(" ").includes(field.name)) continue;
-    if (wasRefused || isChanged(field)) Object.assign(twin, { value: field.value, checked: field.checked });
+  for (const name of link.dataset.switch.split(" ")) keptFields.delete(name);
+  for (const [name, rows] of keptRows) next.querySelector(`[data-rows="${name}"]`)?.replaceWith(rows);
+  for (const [name, { value, checked }] of keptFields) {
+    Object.assign(next.querySelector(`[name="${name}"]`) ?? {}, { value, checked });
   }
   const place = [...form.querySelectorAll("[data-switch]")].indexOf(link);
   history.replaceState(null, "", link.href);
