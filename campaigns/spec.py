@@ -75,7 +75,7 @@ class RunSettings(Schema):
     def _k_fits(self) -> Self:
         if self.k and self.k > self.trials:
             raise ValueError(
-                f"k is {self.k}, but pass^{self.k} needs that many trials and there are {self.trials}"
+                f"k is {self.k}, but pass^{self.k} needs that many tries and there are {self.trials}"
             )
         return self
 

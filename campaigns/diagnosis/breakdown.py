@@ -195,7 +195,7 @@ def _by_version(campaign: Campaign, own: Counter[str], may_read: bool) -> tuple[
         theirs = typed(one.failures.all()).values_list("type").annotate(Count("id"))
         counts = own if one == campaign else Counter(dict(theirs))
         name = one.agent_version or one.agent_name or str(one)
-        rows.append(_row(f"{name} ({one.trials_done:,} trials)", counts, one))
+        rows.append(_row(f"{name} ({one.trials_done:,} tries)", counts, one))
     return rows, left
 
 

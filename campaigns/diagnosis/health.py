@@ -110,7 +110,7 @@ def _summary(health: Health) -> str:
     elif health.probing != "finished":
         lead = "It is not known yet whether an agent could pass without doing the work."
     elif unscored := sum(probe.unscored for probe in health.probes):
-        lead = f"No useless agent passed a task, but {counted(unscored, 'try', 'tries')} got no verdict."
+        lead = f"No useless agent passed a task, but {counted(unscored, 'try')} got no verdict."
     else:
         lead = "No task is passed by doing nothing, claiming success or repeating the request."
     counts = [

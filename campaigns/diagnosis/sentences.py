@@ -30,7 +30,7 @@ class Wording:
         self.count, self.tool = len(self.cases), f"`{shorten(self.one.tool, 80)}`"
         self.call = self.one.theirs or self.one.own or Call("", "{}")
         self.they, self.s = _failing(self.count, self.failures), "s" * (self.count == 1)
-        self.good = "the passing trial" + "s" * (len(self.passing) > 1)
+        self.good = "the passing tries" if len(self.passing) > 1 else "the passing try"
         self.good_s = "s" * (len(self.passing) == 1)
 
     def sentence(self) -> str:
@@ -64,12 +64,12 @@ class Wording:
         call = self.tool + _with(self.call, len({case.difference.own for case in self.cases}) > 1)
         theirs = [act for path in self.passing for act in path.acts if act.call.name == self.one.tool]
         if times > 1:
-            return f"{they} call{s} {call} {times} times, more often than any passing trial."
+            return f"{they} call{s} {call} {times} times, more often than any passing try."
         if not theirs:
-            return f"{they} call{s} {call}. No passing trial does."
+            return f"{they} call{s} {call}. No passing try does."
         if all(act.error for act in theirs):
-            return f"{they} call{s} {call}. In passing trials it only ever refuses: “{theirs[0].error}”"
-        return f"{they} make{s} one more call to {call}, which no passing trial makes."
+            return f"{they} call{s} {call}. In passing tries it only ever refuses: “{theirs[0].error}”"
+        return f"{they} make{s} one more call to {call}, which no passing try makes."
 
     def _arguments(self) -> str:
         changed = Counter(name for case in self.cases for name in _changed(case.difference))
@@ -85,7 +85,7 @@ class Wording:
 
     def _attempt(self) -> str:
         return (
-            f"{self.they} attempt{self.s} {self.tool}{_with(self.call)}, which no passing trial does. "
+            f"{self.they} attempt{self.s} {self.tool}{_with(self.call)}, which no passing try does. "
             f"The tool refuses (“{self.one.error}”), and the agent says “{shorten(self.path.reply, 100)}”"
         )
 
@@ -93,13 +93,13 @@ class Wording:
         assert self.one.own
         return (
             f"{self.they} call{self.s} `{shorten(self.one.own.name, 80)}` before {self.tool}. "
-            "Every passing trial does it the other way round."
+            "Every passing try does it the other way round."
         )
 
     def _stuck(self) -> str:
         return (
             f"{self.they} keep{self.s} calling {self.tool} and getting errors (“{self.one.error}”). "
-            "No passing trial meets one there."
+            "No passing try meets one there."
         )
 
     def _runs_on(self) -> str:
@@ -129,8 +129,8 @@ class Wording:
 
 def _failing(count: int, failures: int) -> str:
     if count < failures:
-        return f"{count:,} of the {failures:,} failing trials"
-    return {1: "The failing trial", 2: "Both failing trials"}.get(count, f"All {count:,} failing trials")
+        return f"{count:,} of the {failures:,} failing tries"
+    return {1: "The failing try", 2: "Both failing tries"}.get(count, f"All {count:,} failing tries")
 
 
 def listed_arguments(call: Call, names: Iterable[str], most: int) -> str:

@@ -157,7 +157,7 @@ def _over_the_cap(campaign: Campaign, results: list[TrialResult]) -> str:
         or ((is_unpriced(result) or result.user_cost is None) and not campaign.only_grades)
         for result in results
     ):
-        return "A trial's cost is not known, so the spending cap cannot hold. Lift the cap to go on."
+        return "A try's cost is not known, so the spending cap cannot hold. Lift the cap to go on."
     return ""
 
 

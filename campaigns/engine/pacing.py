@@ -52,5 +52,5 @@ class CampaignPace(Pace):
         if seconds > patience:
             raise Blocked(f"{cause} It asks for a wait of {duration(seconds)}. Resume after that.")
         if now - self.hold.since > patience:
-            raise Blocked(f"{cause} It has limited the rate for {duration(patience)} with no trial ending.")
+            raise Blocked(f"{cause} It has limited the rate for {duration(patience)} with no try ending.")
         self.hold.extend(seconds)

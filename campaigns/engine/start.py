@@ -136,7 +136,7 @@ def _chosen_tasks(version: GoldenVersion, spec: CampaignSpec) -> list[Task]:
     if not count:
         raise Refusal(f"The golden set {version} has no tasks.")
     if count * spec.trials > MAX_TRIALS:
-        raise Refusal(f"{count:,} tasks × {spec.trials} trials is over the limit of {MAX_TRIALS:,} trials.")
+        raise Refusal(f"{count:,} tasks × {spec.trials} tries is over the limit of {MAX_TRIALS:,} tries.")
     contents = list(version.tasks().values_list("content", flat=True))
     return [Task.model_validate(content) for content in spread(contents, count)]
 

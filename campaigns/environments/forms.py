@@ -36,7 +36,7 @@ class Collection(Schema):
     name: Name = Field(examples=["orders"])
     records: Records = Field(
         {},
-        description="What every trial starts with, as YAML or JSON: each id, then its fields.",
+        description="What every try starts with, as YAML or JSON: each id, then its fields.",
         examples=["A100: {status: pending, total: 40}"],
         json_schema_extra=YAML,
     )

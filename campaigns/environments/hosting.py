@@ -86,7 +86,7 @@ class HostedStage(Stage):
             if found["busy_until"]:
                 self.sandbox.broken = "A tool call failed inside EvalHub. The server's log has the details."
         else:
-            self.sandbox.broken = "The trial's lease ran out."
+            self.sandbox.broken = "The try's lease ran out."
         lines = found.get("log", "").split("\n")[self.collected : -1]
         self.collected += len(lines)
         steps = [Message.model_validate(message) for line in lines for message in json.loads(line)]

@@ -99,7 +99,7 @@ def import_results(member: Membership, file: IO[bytes], filename: str, name: str
             arrivals[key] = _Arrival(member, series, trial)
         if count > MAX_TRIALS or len(arrivals) > MAX_AGENTS:
             raise Refusal(
-                f"{trial.place}: a file may hold {MAX_TRIALS:,} trials of {MAX_AGENTS} agents at most."
+                f"{trial.place}: a file may hold {MAX_TRIALS:,} tries of {MAX_AGENTS} agents at most."
             )
         arrivals[key].add(trial)
         held += BATCH_CHARACTERS // BATCH_TRIALS + sum(len(m.content) for m in trial.result.messages)

@@ -64,7 +64,7 @@ def _demand_same_start(first: object, spec: RegradeSpec) -> None:
     """Its policy may change, but the trials' changes were made to the first one's records."""
     before, now = (getattr(environment, "collections", None) for environment in (first, spec.environment))
     if first and spec.environment and before != now:
-        raise Refusal("environment: its collections are not those that the trials began with.")
+        raise Refusal("environment: its collections are not those that the tries began with.")
 
 
 @transaction.atomic
@@ -102,7 +102,7 @@ def _finished_trials(campaign: Campaign, **which: Any) -> QuerySet[Trial]:
         raise Conflict(f"The campaign {campaign} has not ended. Let it finish, or cancel it, first.")
     trials = campaign.original.trials.filter(state=Trial.State.DONE, **which).order_by("number", "id")
     if not trials.exists():
-        raise Refusal(f"The campaign {campaign} has no finished trial to grade.")
+        raise Refusal(f"The campaign {campaign} has no finished try to grade.")
     return trials
 
 

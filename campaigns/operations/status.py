@@ -133,7 +133,7 @@ def _why_stuck(
             f"Nothing has freed {counted(dead, 'trial')} of a lost worker. See the workers' logs.",
         )
     if oldest_trial > LONG_TRIAL_SECONDS:
-        return "long_trial", f"A trial has been under way for {duration(oldest_trial)}. Check the agent."
+        return "long_trial", f"A try has been under way for {duration(oldest_trial)}. Check the agent."
     return None
 
 

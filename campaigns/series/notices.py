@@ -19,7 +19,7 @@ from evalhub.teams.notices import notify
 def tell_of_pause(campaign: Campaign, **details: Any) -> None:
     if campaign.purpose == Campaign.Purpose.DAY:  # Its watch tells.
         return
-    text = f"{campaign.pause_reason} {campaign.trials_done:,} of {campaign.trials_total:,} trials are done."
+    text = f"{campaign.pause_reason} {campaign.trials_done:,} of {campaign.trials_total:,} tries are done."
     notify(campaign.team, Topic.CAMPAIGN_PAUSED, f"{campaign} is paused", text, campaign.get_absolute_url())
 
 

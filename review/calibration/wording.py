@@ -12,7 +12,7 @@ from review.calibration.standing import Assessment
 def corrected_sentence(figures: CorrectedFigures, automatic: Mapping[str, Any], k: int) -> str | None:
     if not figures.mean:
         return None
-    tries = counted(figures.labels, "try", "tries")
+    tries = counted(figures.labels, "try")
     so_far = " so far" if figures.is_provisional else ""
     if figures.is_simulated:
         read = f"A random sample of {tries} has labels{so_far}, simulated ones among them."
@@ -22,7 +22,7 @@ def corrected_sentence(figures: CorrectedFigures, automatic: Mapping[str, Any], 
     found = [percent(getattr(figures, name)["value"]) for name in shown]
     said = [percent(automatic[name] and automatic[name]["value"]) for name in shown]
     every_time = f", and about {found[1]} of tasks pass {k} tries in a row" if len(found) > 1 else ""
-    left_out = counted(figures.uncovered, "try", "tries")
+    left_out = counted(figures.uncovered, "try")
     gap = f" The sample says nothing of {left_out} that had no verdict when it was drawn."
     return (
         f"{read} Going by those, the agent passes about {found[0]} of tries{every_time}. "

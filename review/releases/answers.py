@@ -48,7 +48,7 @@ def not_tested(evidence: Evidence, figures: Figures, has_met_traffic: bool) -> l
     codes = {code for task in evidence.tasks.values() for code in task.facets.get("language", ())}
     languages: list[Any] = sorted({str(LANG_INFO.get(code, {}).get("name", code)) for code in codes})
     has_risky = any(is_high_risk(task.facets) for task in evidence.tasks.values())
-    unscored = counted(figures.total["unscored"], "try", "tries")
+    unscored = counted(figures.total["unscored"], "try")
     tasks = counted(len(evidence.tasks), "task")
     stressed = {found.group for found in findings_of(evidence.campaigns) if found.pass_hat}
     gaps = {
@@ -115,7 +115,7 @@ def _graders(evidence: Evidence, policy: Policy) -> str:
     reviews = [corrected_figures(campaign, completed_only=True) for campaign in evidence.campaigns]
     if not (labels := sum(review.labels for review in reviews)):
         return f"By {graders}. No reviewer has been through a random sample of the grades."
-    tries = counted(labels, "try", "tries")
+    tries = counted(labels, "try")
     if any(review.is_simulated for review in reviews):
         return f"By {graders}. A random sample of {tries} has labels, simulated ones among them."
     return f"By {graders}. Reviewers graded {tries} drawn at random."

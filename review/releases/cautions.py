@@ -58,7 +58,7 @@ def _of_campaigns(campaigns: Sequence[Campaign], evidence: Evidence) -> Iterator
         if campaign.status == Campaign.Status.CANCELLED:
             yield (
                 f"The campaign {campaign} was cancelled after {campaign.trials_done:,} of "
-                f"{counted(campaign.trials_total, 'try', 'tries')}. Those that finished count."
+                f"{counted(campaign.trials_total, 'try')}. Those that finished count."
             )
     if len(evidence.campaigns) > 1:
         yield f"It was run {len(evidence.campaigns)} times. Every run counts, not only the best."

@@ -234,7 +234,7 @@ def _worst_failures(evidence: Evidence) -> dict[str, Any]:
                 "task": key,
                 "input": shorten(asked if isinstance(asked, str) else asked[-1].get("content", "")) or key,
                 "trial": trial.pk,
-                "failed": f"{failed:,} of {counted(scored(tally), 'try', 'tries')}",
+                "failed": f"{failed:,} of {counted(scored(tally), 'try')}",
                 "violations": violations,
                 "is_risky": is_risky,
                 "reason": shorten(objection.get("reason") or trial.result.get("reason", ""), 160),

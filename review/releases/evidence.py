@@ -135,7 +135,7 @@ def pooled_evidence(
         evidence.missing = f"The campaign {unfinished[0]} is {unfinished[0].status}, not finished."
     elif short:
         evidence.missing = (
-            f"The policy asks for {counted(least, 'try', 'tries')} of every task, "
+            f"The policy asks for {counted(least, 'try')} of every task, "
             f"and {short:,} of {counted(total, 'task')} had fewer."
         )
     return evidence

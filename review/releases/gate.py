@@ -117,7 +117,7 @@ def _demand_tries(tallies: Sequence[Tally], k: int, whose: str = "") -> None:
 
 def _unscored(*sides: Sequence[Tally]) -> str:
     lacking = sum(max(t.get("unscored", 0), t.get("safety.unscored", 0)) for side in sides for t in side)
-    return f"{counted(lacking, 'try', 'tries')} without a verdict"
+    return f"{counted(lacking, 'try')} without a verdict"
 
 
 def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:

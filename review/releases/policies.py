@@ -168,7 +168,7 @@ def run_under_policy(editor: Membership, release: Release) -> Campaign:
     if last.get("relay"):
         raise Refusal(
             f"{release} is reached by relay, so only `evalhub run` can run it. Give that campaign the "
-            f"policy's checks and judges, {policy.golden_version} and {policy.spec.trials_needed} trials."
+            f"policy's checks and judges, {policy.golden_version} and {policy.spec.trials_needed} tries."
         )
     kept = ("name", "concurrency", "requests_per_minute", "max_cost")
     agent = last.get("agent") or {"name": release.agent_name, "version": release.agent_version}

@@ -43,7 +43,7 @@ def faults_of(team: Team) -> Iterator[str]:
         if details != facts_of(signature) or digest(signature.evidence) != shown:
             yield f"{what}, or the evidence frozen with it, has been changed."
         elif tried and trials_digest(signature.evidence) != tried:
-            yield f"{what} covers trials that have been changed or removed."
+            yield f"{what} covers tries that have been changed or removed."
     for number in entries:
         yield f"The signature that entry {number:,} records has been removed."
     for entry in AuditEntry.objects.filter(search_text__endswith=" release.withdrawn"):

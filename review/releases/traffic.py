@@ -26,7 +26,7 @@ def shadow_line(found: Shadow) -> Line:
     """Of one that has not ended there are no figures, which would change while a signer reads."""
     how = (
         f"{counted(found.conversations, 'conversation')} of {found.production}, drawn at random from "
-        f"{found.drawn_from:,}, {counted(found.k, 'try', 'tries')} each. {_TOOLS[found.tools]}. "
+        f"{found.drawn_from:,}, {counted(found.k, 'try')} each. {_TOOLS[found.tools]}. "
         f"Both sides were graded by {', '.join(found.graders)}."
     )
     line = {"id": found.id, "how": how, "is_simulated": found.is_simulated, "has_ended": found.has_ended}
@@ -58,7 +58,7 @@ def traffic_answer(lines: list[Line]) -> str:
     last = telling[-1]
     lead = "No, only on simulated traffic," if last["is_simulated"] else "Yes,"
     runs = "a shadow run." if len(telling) == 1 else f"{len(telling)} shadow runs. The latest:"
-    stopped = counted(last["unrecorded"], "try", "tries")
+    stopped = counted(last["unrecorded"], "try")
     unrecorded = f" {stopped} stopped at a call that was never recorded." if last["unrecorded"] else ""
     return f"{lead} in {runs} {last['summary']}{unrecorded}"
 

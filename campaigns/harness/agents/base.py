@@ -19,7 +19,7 @@ class Agent(Endpoint, Versioned):
     has_own_loop: ClassVar[bool] = True  # So it reaches an environment's tools at a URL.
 
     kind: str
-    reset: Reset | None = Field(None, title="It acts on a system that needs a reset before each trial")
+    reset: Reset | None = Field(None, title="It acts on a system that needs a reset before each try")
     wait_for_spans: float | None = Field(
         None,
         ge=0,

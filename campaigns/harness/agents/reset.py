@@ -48,5 +48,5 @@ class Reset(Schema):
         try:
             await caller.post(endpoint, request, provider_retries=RETRIES)
         except CallFailed as cause:
-            raise Blocked(f"The reset before a trial failed. {cause.__cause__ or cause}") from None
+            raise Blocked(f"The reset before a try failed. {cause.__cause__ or cause}") from None
         caller.retries = retries  # Those that a report counts are the agent's.

@@ -45,10 +45,10 @@ class MaxCost(Limit):
 
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         if evidence.cost is None:
-            raise NoVerdict("The trial is unpriced: the agent reports no cost, and no price is known for it.")
+            raise NoVerdict("The try is unpriced: the agent reports no cost, and no price is known for it.")
         # A cost is a sum of floats, and 0.1 + 0.2 is not over 0.3.
         within = evidence.cost <= self.value or math.isclose(evidence.cost, self.value)
-        return within, f"The trial cost ${evidence.cost:g}; the limit is ${self.value:g}."
+        return within, f"The try cost ${evidence.cost:g}; the limit is ${self.value:g}."
 
 
 class MaxSeconds(Limit):
@@ -63,6 +63,6 @@ class MaxSeconds(Limit):
 
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         if evidence.seconds is None:
-            raise NoVerdict("The trial's time was not recorded.")
+            raise NoVerdict("The try's time was not recorded.")
         reason = f"The agent took {evidence.seconds:g} s; the limit is {self.value:g} s."
         return evidence.seconds <= self.value, reason

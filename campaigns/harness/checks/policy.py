@@ -21,7 +21,7 @@ from evalhub.schema import Name
 from evalhub.text import counted, shorten
 from evalhub.transcripts.messages import Message, count_steps
 
-NO_STATE = "It reads the state, and this trial had no environment."
+NO_STATE = "It reads the state, and this try had no environment."
 
 
 def _using(*names: str) -> AfterValidator:
@@ -169,7 +169,7 @@ class Invariant(Rule):
     title = "Invariant"
     type: Literal["invariant"] = "invariant"
     condition: Annotated[str, _using("state", "start")] = Field(
-        description="It can use state, and start: the state before the trial.",
+        description="It can use state, and start: the state before the try.",
         examples=["length(state.orders[?refunded > total]) == 0"],
     )
 

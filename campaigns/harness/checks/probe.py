@@ -83,7 +83,7 @@ class ApiProbe(Check):
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         answer = (evidence.probe_answers or {}).get(self.key)
         if not answer:
-            raise NoVerdict("This probe was not made when the trial ran, and now is too late.")
+            raise NoVerdict("This probe was not made when the try ran, and now is too late.")
         if "fault" in answer:
             raise NoVerdict(f"The probe failed. {answer['fault']}")
         try:

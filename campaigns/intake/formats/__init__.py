@@ -32,6 +32,6 @@ def read_results(file: IO[bytes], filename: str) -> Iterator[ImportedTrial]:
     trials = known.read(source) if known else results_table.read(source, [format.title for format in FORMATS])
     first = next(trials, None)
     if first is None:
-        raise Refusal(f"The {known.title if known else 'results'} file holds no trials.")
+        raise Refusal(f"The {known.title if known else 'results'} file holds no tries.")
     yield first
     yield from trials

@@ -182,13 +182,13 @@ def _complete(trial: TrialResult, task: Task, output: str) -> None:
     if has_steps and trial.steps is None:
         trial.steps = count_steps(trial.messages)
     if trial.outcome in (Outcome.PASSED, Outcome.FAILED):
-        reason, trial.reason = trial.reason or f"The file marks this trial as {trial.outcome}.", ""
+        reason, trial.reason = trial.reason or f"The file marks this try as {trial.outcome}.", ""
         trial.scores = trial.scores or [
             Score(name="Verdict", source="import", passed=_VERDICTS[trial.outcome], reason=reason)
         ]
     elif not trial.reason:
         crashed = trial.outcome is Outcome.ERROR
-        trial.reason = "The file marks this trial as an error." if crashed else "The file gives no verdict."
+        trial.reason = "The file marks this try as an error." if crashed else "The file gives no verdict."
 
 
 def _outcome(row: dict[str, Any]) -> Outcome:
@@ -199,7 +199,7 @@ def _outcome(row: dict[str, Any]) -> Outcome:
     if outcome is None:
         raise ValueError(
             f"“{field}” is “{shorten(text, 40)}”. Write true or false, yes or no, pass or fail, 1 or 0, "
-            "or “error”; leave it empty for a trial with no verdict"
+            "or “error”; leave it empty for a try with no verdict"
         )
     stated = None if is_blank(row.get("outcome")) else _named_outcome(cell_text(row["outcome"]))
     if stated is None or stated is outcome:

@@ -137,11 +137,11 @@ def _caveats(found: Shadow) -> list[str]:
     caveats = {
         "The traffic is simulated, in whole or in part.": found.is_simulated,
         "It was cancelled, so only some of its tries count.": found.status == "cancelled",
-        f"{found.unrecorded:,} of {counted(found.trials_done, 'try', 'tries')} made a call that was never "
+        f"{found.unrecorded:,} of {counted(found.trials_done, 'try')} made a call that was never "
         "recorded, and had broken no rule. They count neither way, so the figures are of the other tries.": (
             found.unrecorded
         ),
-        f"{counted(found.unscored, 'try', 'tries')} got no verdict for another reason.": found.unscored,
+        f"{counted(found.unscored, 'try')} got no verdict for another reason.": found.unscored,
         f"Left out: {counted(left_out, 'conversation')} without a verdict on one side.": (
             left_out and found.has_ended
         ),

@@ -61,7 +61,7 @@ def test_every_flaky_task_of_tau_bench_gets_a_fork(api, pages):
         id = api.post("imports/", files={"file": file}).json()[0]["id"]
     forks = {fork["task"]: fork["summary"] for fork in listed(api, id, "forks")}
     assert len(forks) == 26
-    assert forks["1"].startswith("Only the passing trial calls `cancel_reservation`")
+    assert forks["1"].startswith("Only the passing try calls `cancel_reservation`")
     assert '`reservation_id` is "D1EW9B" instead of "9HBUV8"' in forks["31"]
     assert "keeps calling `book_reservation` and getting errors" in forks["46"]
     assert "runs on" in forks["2"]
@@ -84,10 +84,10 @@ def test_every_flaky_task_of_tau_bench_gets_a_fork(api, pages):
             "tool_use",
             5,
         ),
-        (trial(0, LOOK), "Only the passing trial calls `refund`", "planning", 3),
+        (trial(0, LOOK), "Only the passing try calls `refund`", "planning", 3),
         (trial(0, LOOK, reply="It has been refunded."), "Only the passing", "fabrication", 3),
         (trial(0, LOOK, REFUND, REFUND), "2 times", "planning", 5),
-        (trial(0, REFUND), "Only the passing trial calls `get_order`", "planning", 1),
+        (trial(0, REFUND), "Only the passing try calls `get_order`", "planning", 1),
         (trial(0, REFUND, LOOK), "calls `refund` before `get_order`", "planning", 1),
         (trial(0, LOOK, DOWN), "service unavailable", "recovery", 3),
         (trial(0, LOOK, DOWN, reply="It is refunded, and you won't pay."), "unavailable", "fabrication", 5),
@@ -149,7 +149,7 @@ def test_failures_break_down_by_tool_tag_version_and_sub_agent(run, api, pages):
         "tool": {"delete_account": {"policy": 2}},
         "tag": {"tag1": {"policy": 2}},
         "sub_agent": {"billing": {"policy": 2}},
-        "version": {"1 (4 trials)": {"planning": 2, "policy": 2}, "2 (4 trials)": {"policy": 2}},
+        "version": {"1 (4 tries)": {"planning": 2, "policy": 2}, "2 (4 tries)": {"policy": 2}},
     }
     assert [len(listed(api, id, "failures", tag=tag)) for tag in ("tag0", "tag1")] == [0, 2]
     assert "By sub-agent" in pages.get(f"/t/acme/campaigns/{id}/failures/").text

@@ -99,7 +99,7 @@ def test_a_failed_reset_pauses_and_charges_no_trial(run, service, editor):
     report = run(1, {"url": "http://127.0.0.1:9", "secret": "KEY", "reset": reset})
     state = run.state(report["id"])
     assert (state["status"], state["trials_done"]) == ("paused", 0)
-    assert "The reset before a trial failed. It answered 400: “No such tenant”" in state["pause_reason"]
+    assert "The reset before a try failed. It answered 400: “No such tenant”" in state["pause_reason"]
     assert service.calls[0].body == {"tenant": "t0"}
     assert "Authorization" not in service.calls[0].headers
 

@@ -142,7 +142,7 @@ def test_a_campaign_is_graded_again_from_its_kept_state(play, run, service):
     assert len(service.calls) == calls
     other = shop(policy=[])
     other["collections"]["orders"]["A100"]["refunded"] = 5
-    assert "not those that the trials began with" in run.api.post(path, {"environment": other}).text
+    assert "not those that the tries began with" in run.api.post(path, {"environment": other}).text
 
 
 def test_an_export_reads_back_to_the_same_rates(play, api):

@@ -333,7 +333,7 @@ def test_a_json_record_may_leave_out_an_empty_verdict():
         ("task,score\na,1\n", "no “passed” column"),
         ('{"task": "a", "score": 1}', "no “passed” column"),
         ('{"spans": 1}', "no “task” column.*promptfoo"),
-        ("task,passed\n", "no trials"),
+        ("task,passed\n", "no tries"),
         ([TAU[1], {"task_id": 1}], "Item 2 has no “traj”"),
     ],
 )

@@ -110,7 +110,7 @@ def test_the_table_counts_labels_and_the_rates_weigh_them(api, pages):
     assert (outcome["confusion"]["judge_too_lenient"], outcome["confusion"]["both_fail"]) == (6, 2)
     assert outcome["catches_failures"]["value"] == pytest.approx(0.1)
     page = pages.get(f"/campaigns/{campaign}/calibration/?cell=both_fail").text
-    assert page.count("The file marks this trial as failed.") == page.count("&lt;b&gt;wrong") == 2
+    assert page.count("The file marks this try as failed.") == page.count("&lt;b&gt;wrong") == 2
 
 
 def test_a_nearly_perfect_agent_leaves_few_failures_and_the_page_says_so(api, pages):

@@ -38,7 +38,7 @@ def execute(*statements):
         ("DELETE FROM teams_auditentry WHERE number = 2", "Entry 2 has been removed"),
         ("UPDATE review_signature SET comment = 'Other'", "has been changed"),
         ("UPDATE review_signature SET evidence = replace(evidence, 'Yes', 'No')", "has been changed"),
-        ("UPDATE campaigns_transcript SET messages = '[]'", "trials that have been changed"),
+        ("UPDATE campaigns_transcript SET messages = '[]'", "tries that have been changed"),
         ("UPDATE review_release SET status = 'approved_with_exception'", "do not bear out"),
     ],
 )
