@@ -222,7 +222,7 @@ class CampaignSpec(Grading, RunSettings):
             elif task.expected_state:
                 raise ValueError("it has an expected_state, but the campaign has no environment")
         except ValueError as error:
-            raise Refusal(f"The task “{task.id}”: {error}.") from None
+            raise Refusal(f"The task “{task.mention}”: {error}.") from None
 
     @property
     def is_on_side_branch(self) -> bool:

@@ -216,7 +216,11 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "evalhub.demo_guide.guide",
             ],
-            "builtins": ["evalhub.templatetags.ui", "django.contrib.humanize.templatetags.humanize"],
+            "builtins": [
+                "evalhub.templatetags.ui",
+                "campaigns.templatetags.tasks",
+                "django.contrib.humanize.templatetags.humanize",
+            ],
         },
     }
 ]

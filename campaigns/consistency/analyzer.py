@@ -119,7 +119,7 @@ def survey(campaign: Campaign, spec: AnalysisSpec) -> Survey:
         assert trial.transcript_id
         messages = trial.full_result().messages
         sizes = [len(dump_json(message.as_openai())) for message in messages]
-        for place in _decision_places(messages, Task.model_validate(trial.task.content)):
+        for place in _decision_places(messages, trial.task.as_task()):
             recorded = describe(decision_of(messages[place], spec.exact))
             step = StepSamples(trial=trial.pk, place=place, recorded=recorded)
             found.steps.append((trial.task_id, trial.transcript_id, step))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from campaigns.diagnosis.models import TaskScan
 from campaigns.engine.models import Campaign
+from campaigns.golden.task import given_id
 from evalhub.text import digest, shorten
 
 MOST_LISTED = 200
@@ -55,7 +56,8 @@ def scan_tasks(campaign: Campaign) -> dict[str, Any]:
         first, first_wanted = firsts.setdefault(digest(asked), (key, wanted)) if asked else (key, wanted)
         if first != key:
             but = "" if wanted == first_wanted else ", but expects something else"
-            found["duplicates"].append(Flag(task=key, note=f"Asks the same as “{shorten(first, 60)}”{but}."))
+            other = f"“{shorten(first, 60)}”" if given_id(first) else "an earlier task"
+            found["duplicates"].append(Flag(task=key, note=f"Asks the same as {other}{but}."))
         if answer := _leaked(task):
             found["leaks"].append(
                 Flag(task=key, note=f"Its input holds the answer, “{shorten(answer, 80)}”.")

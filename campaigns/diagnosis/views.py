@@ -110,9 +110,7 @@ def type_failures(request: TeamRequest, campaign_id: int) -> HttpResponse:
 def _show_failures(request: TeamRequest, campaign: Campaign, form: TypingForm) -> HttpResponse:
     found = failure_types(campaign)
     failures = chosen_failures(campaign, request.GET).order_by("trial__task_id", "trial__number")
-    rows = failures.values(
-        *("trial_id", "trial__number", "trial__task__key", "type", "source", "place", "reason", "sub_agent")
-    )
+    rows = failures.values(*("trial_id", "trial__number", "type", "source", "place", "reason", "sub_agent"))
     page = Paginator(rows, 25).get_page(request.GET.get("page"))
     shown = [kind for kind in TYPES if any(kind in row.types for rows in found.by.values() for row in rows)]
     words = {kind: title for kind, (title, _) in TYPES.items()} | SOURCES

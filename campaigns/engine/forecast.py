@@ -64,7 +64,7 @@ def judging_cost(judges: list[Judge], like: QuerySet[Trial], trials: int) -> flo
     recorded = like.filter(result__isnull=False).select_related("task", "transcript")
     sampled, prices = recorded.order_by("id")[:SAMPLED_TRANSCRIPTS], []
     for trial in sampled if judges else ():
-        shown = trial.full_result().messages, Task.model_validate(trial.task.content).reference
+        shown = trial.full_result().messages, trial.task.as_task().reference
         for judge in judges:
             tokens = round(len("".join(judge.prompt_for(*shown))) / CHARACTERS_PER_TOKEN)
             price = judge.price(Usage(input_tokens=tokens, output_tokens=VERDICT_TOKENS))

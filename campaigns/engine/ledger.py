@@ -135,7 +135,7 @@ def _why_blocked(campaign: Campaign, trial: Trial, ended: Ended) -> str:
     """Once other calls have got through, the cause may lie in one task, as when a firewall refuses it."""
     if not campaign.trials_done:
         return ended.blocked_by
-    return f"{ended.blocked_by} It stopped at the task “{trial.task.key}”."
+    return f"{ended.blocked_by} It stopped at the task “{trial.task.as_task().mention}”."
 
 
 def _settle(campaign: Campaign, now: datetime, pause_for: str = "") -> None:

@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from campaigns.agents.models import AgentVersion, EnvironmentVersion
 from campaigns.golden.models import GoldenVersion
+from campaigns.golden.task import Task
 from campaigns.harness.results import TrialResult
 from evalhub.db import JSONText, LongJSONText
 from evalhub.teams.models import Team, TeamOwned, User
@@ -147,6 +148,9 @@ class CampaignTask(models.Model):
     class Meta:
         indexes = [models.Index(fields=["campaign", "stability", "id"])]
         constraints = [models.UniqueConstraint(fields=["campaign", "key"], name="one_campaign_task")]
+
+    def as_task(self) -> Task:
+        return Task.model_validate(self.content)
 
 
 class Transcript(models.Model):

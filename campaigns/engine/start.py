@@ -148,11 +148,12 @@ def check_tasks(tasks: list[Task], spec: CampaignSpec) -> None:
         spec.check_state(task)
         if task.user and not spec.simulated_user:
             raise Refusal(
-                f"The task “{task.id}” has a `user` goal, so the campaign needs a simulated_user to play it. "
-                "If that column holds something else, rename it, or choose the input column when you upload."
+                f"The task “{task.mention}” has a `user` goal, so the campaign needs a simulated_user "
+                "to play it. If that column holds something else, rename it, or choose the input column "
+                "when you upload."
             )
         try:
             spec.agent.check_task(task)
             spec.agent.check_reset(task)
         except ValueError as error:
-            raise Refusal(f"The task “{task.id}” cannot be sent to this agent: {error}.") from None
+            raise Refusal(f"The task “{task.mention}” cannot be sent to this agent: {error}.") from None

@@ -134,9 +134,9 @@ def settle_files(team: Team, tasks: Sequence[Task]) -> None:
             stored = StoredFile.objects.filter(digest=file.digest).values_list("digest", "media_type", "size")
             file.digest, file.media_type, file.size = (file.digest and stored.first()) or ("", "", 0)
         if len(task.all_files) > MAX_TASK_FILES:
-            raise Refusal(f"The task “{task.id}” has more than the limit of {MAX_TASK_FILES} files.")
+            raise Refusal(f"The task “{task.mention}” has more than the limit of {MAX_TASK_FILES} files.")
         if sum(file.size for file in task.all_files) > MAX_TASK_BYTES:
-            raise too_large(f"What is attached to the task “{task.id}”", MAX_TASK_BYTES)
+            raise too_large(f"What is attached to the task “{task.mention}”", MAX_TASK_BYTES)
 
 
 def tasks_with_files(version: GoldenVersion) -> list[Task]:

@@ -16,8 +16,12 @@ KINDS = ("changed", "added", "removed")
 class Change(NamedTuple):
     kind: str
     id: str
-    input: Any
+    content: Content
     fields: list[tuple[str, Any, Any]]  # Each field that differs: its name, before and after.
+
+    @property
+    def task(self) -> Task:
+        return Task.model_validate(self.content)
 
 
 def changed_fields(before: Content, after: Content) -> list[tuple[str, Any, Any]]:
@@ -32,8 +36,8 @@ def compare_tasks(before: Iterable[Content], after: Iterable[Content]) -> list[C
     for task in after:
         earlier = old.pop(task["id"], {})
         if fields := changed_fields(earlier, task):
-            changes.append(Change("changed" if earlier else "added", task["id"], task["input"], fields))
-    changes += [Change("removed", id, task["input"], changed_fields(task, {})) for id, task in old.items()]
+            changes.append(Change("changed" if earlier else "added", task["id"], task, fields))
+    changes += [Change("removed", id, task, changed_fields(task, {})) for id, task in old.items()]
     return sorted(changes, key=lambda change: KINDS.index(change.kind))
 
 

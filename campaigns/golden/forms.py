@@ -6,7 +6,7 @@ from django.http import QueryDict
 from django.utils.datastructures import MultiValueDict
 
 from campaigns.golden.attachments import MAX_TASK_BYTES
-from campaigns.golden.task import Task, Turn
+from campaigns.golden.task import Task, Turn, given_id
 from campaigns.harness.checks import CHECKS
 from campaigns.harness.sandbox.state import UNCHANGED
 from evalhub.form_fields import CommaList, JsonField, LongText
@@ -97,7 +97,8 @@ class TaskForm(WithFiles):
         )
         if is_conversation if data is None else "is_conversation" in data:
             self.fields["input"] = JsonField(help_text="The conversation so far, as a JSON list of messages.")
-        self.advanced += tuple(name for name in ("user", "id", "risk", "language") if not content.get(name))
+        self.advanced += tuple(name for name in ("user", "risk", "language") if not content.get(name))
+        self.advanced += () if given_id(content.get("id", "")) else ("id",)
         self.order_fields(
             ["input", "user", "expected", "attach", "remove", "id", "tags", "difficulty", "risk", "language"]
         )

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -6,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_serializer, field_validator, 
 
 from campaigns.harness.checks import AnyCheck
 from evalhub.schema import MULTILINE, YAML, Name, Schema
-from evalhub.text import as_text, digest, searchable
+from evalhub.text import as_text, digest, searchable, shorten
 from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
 
@@ -17,6 +18,11 @@ Expected = Annotated[str | None, BeforeValidator(lambda value: as_text(value) or
 Files = Annotated[
     list[Attachment], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
+
+
+def given_id(id: str) -> str:
+    """Nothing, if it has the shape of an id that EvalHub makes up. Such a one outlives edits of its task."""
+    return "" if re.fullmatch("[0-9a-f]{10}(-[0-9a-f]{8})?", id) else id
 
 
 class Turn(Schema):
@@ -122,14 +128,32 @@ class Task(Schema):
         if self.turns and not self.input:  # One spelling for each, so that equal tasks compare as equal.
             self.input = ""
             self.files, self.turns[0].files = [*self.files, *self.turns[0].files], []
-        # From the input, so that it survives reordering.
+        self.id = self.id.strip() or self._made_up_id()
+        return self
+
+    def _made_up_id(self) -> str:
+        """From the input, so that it survives reordering."""
         asked: Any = self._dump_input(self.input)
         if isinstance(asked, str):
             asked = unicodedata.normalize("NFC", asked).replace("\xa0", " ")
         if self.turns or self.files:
             asked = [asked, *(turn.input for turn in self.turns), *(file.name for file in self.all_files)]
-        self.id = self.id.strip() or digest([asked, self.user] if self.user else asked)[:10]
-        return self
+        return digest([asked, self.user] if self.user else asked)[:10]
+
+    @property
+    def given_id(self) -> str:
+        """Ten digits are a user's own number far more often than a digest."""
+        return self.id if self.id.isdigit() and self.id != self._made_up_id() else given_id(self.id)
+
+    @property
+    def label(self) -> str:
+        """For a page with one line for the task: its text, after its id if the user gave one."""
+        return ": ".join(filter(None, [shorten(self.given_id, 40), shorten(self.text, 70)])) or self.id
+
+    @property
+    def mention(self) -> str:
+        """For a message or a note. No erasure reaches those, so they never quote a conversation."""
+        return self.id if self.given_id or self.from_conversation else self.label
 
     @property
     def messages(self) -> list[Message]:

@@ -69,7 +69,7 @@ def lock_newest(golden_set: GoldenSet) -> GoldenVersion:
 
 
 def add_task(member: Membership, golden_set: GoldenSet, task: Task) -> GoldenVersion:
-    return add_tasks(member, golden_set, [task], f"Added {task.id}")
+    return add_tasks(member, golden_set, [task], f"Added {task.mention}")
 
 
 @transaction.atomic
@@ -102,7 +102,7 @@ def edit_task(member: Membership, opened: GoldenTask, task: Task) -> GoldenVersi
     if is_same(row.content, task.dump()):
         return newest
     _check_fits(task, newest, replacing=row.key)
-    return _add_version(member, opened.golden_set, [row], [(row.position, task)], f"Edited {task.id}")
+    return _add_version(member, opened.golden_set, [row], [(row.position, task)], f"Edited {task.mention}")
 
 
 @transaction.atomic
@@ -111,7 +111,8 @@ def delete_task(member: Membership, opened: GoldenTask) -> GoldenVersion:
     row = _still_current(opened, newest)
     if newest.task_count == 1:
         raise Refusal("This is the only task, and a golden set needs at least one. Add another first.")
-    return _add_version(member, opened.golden_set, [row], [], f"Deleted {row.key}")
+    note = f"Deleted {Task.model_validate(row.content).mention}"
+    return _add_version(member, opened.golden_set, [row], [], note)
 
 
 @transaction.atomic

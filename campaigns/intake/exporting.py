@@ -8,7 +8,6 @@ from django.utils.text import slugify
 from django_scopes import scope
 
 from campaigns.engine.models import Campaign, Trial
-from campaigns.golden.task import Task
 from campaigns.intake.formats.results_table import trial_row
 from campaigns.intake.trials import ImportedTrial
 from evalhub.text import dump_json, harmless_json
@@ -30,7 +29,7 @@ def _lines(campaign: Campaign) -> Iterator[str]:
         for trial in map(trials.__getitem__, ids[start : start + 100]):
             exported = ImportedTrial(
                 place="",
-                task=Task.model_validate(trial.task.content),
+                task=trial.task.as_task(),
                 result=trial.full_result(),
                 number=trial.number,
                 agent=campaign.agent_name,

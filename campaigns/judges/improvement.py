@@ -11,7 +11,6 @@ from campaigns.agents.models import JudgeVersion
 from campaigns.agents.versions import next_version, save_new_settings
 from campaigns.engine.lifecycle import status_of
 from campaigns.engine.models import Campaign, Trial
-from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import MAX_EXAMPLES, Judge
 from campaigns.harness.judges.prompt import Example, transcript_text
 from campaigns.judges.models import Study
@@ -78,7 +77,7 @@ def plan_draft(version: JudgeVersion, labelled: Sequence[Labelled]) -> Draft:
     old = Judge.parse(version.settings)
     usable = {item.trial.transcript_id: item for item in labelled if item.trial.transcript_id}
     fresh = [item for item in usable.values() if item.trial.task.key not in old.example_tasks]
-    fresh = [item for item in fresh if not Task.model_validate(item.trial.task.content).is_erased]
+    fresh = [item for item in fresh if not item.trial.task.as_task().is_erased]
     examples = _examples([item for item in fresh if item.judge_passed != item.passed], old)
     kept = [*old.examples, *examples][-MAX_EXAMPLES:]
     draft = Judge.parse(
@@ -153,7 +152,7 @@ def _example(item: Labelled) -> Example:
         task=item.trial.task.key,
         verdict="pass" if item.passed else "fail",
         transcript=transcript_text(item.trial.full_result().messages),
-        expected=Task.model_validate(item.trial.task.content).reference or "",
+        expected=item.trial.task.as_task().reference or "",
         reason=item.note,
     )
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from campaigns.agents.asking import ask_each
 from campaigns.engine.models import Campaign, Trial
-from campaigns.golden.task import Task
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.results import Score
 from campaigns.judges.transcripts import draw_trials
@@ -32,7 +31,7 @@ def try_judge(judge: Judge, secrets: Secrets, campaign: Campaign, count: int) ->
 
     async def ask(trial: Trial, caller: Caller) -> Tried:
         record = trial.full_result().model_copy(update={"grading_cost": 0})
-        expected = Task.model_validate(trial.task.content).reference
+        expected = trial.task.as_task().reference
         score = await judge.score(record, expected, caller)
         return Tried(trial, final_reply(record.messages), score, record.grading_cost)
 

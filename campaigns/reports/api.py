@@ -7,7 +7,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.engine.models import Campaign, Trial
-from campaigns.golden.task import Task
 from campaigns.harness.results import Claim, Ending, Outcome, Score, TrialResult
 from campaigns.reports.comparison import Comparison, compare_campaigns
 from campaigns.reports.conduct import state_of
@@ -91,7 +90,7 @@ class OneTrial(TeamAPI):
         trial = get_object_or_404(Trial.objects.select_related("task", "transcript"), pk=trial_id)
         task = {name: trial.task.content.get(name) for name in ("input", "expected")}
         result = TrialResult.model_validate(trial.result) if trial.result else None
-        state = state_of(trial.campaign, Task.model_validate(trial.task.content), result)
+        state = state_of(trial.campaign, trial.task.as_task(), result)
         task["final_state"] = state and state["final"]
         return Response(
             _summary(trial) | task | {"messages": trial.transcript.messages if trial.transcript else []}

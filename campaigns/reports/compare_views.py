@@ -153,7 +153,7 @@ def side_by_side(request: TeamRequest, trial_id: int) -> HttpResponse:
     right = get_object_or_404(trials, pk=other_id)
     campaigns = Campaign.objects.filter(is_listed=True, tasks__key=left.task.key).defer("spec")
     context = {
-        "task": Task.model_validate(left.task.content),
+        "task": left.task.as_task(),
         "left": left,
         "right": right,
         "sides": [_side(left), _side(right)],

@@ -10,7 +10,6 @@ from campaigns.consistency.scorecard import scorecard_of
 from campaigns.engine.forecast import seconds_left
 from campaigns.engine.models import Campaign, Trial
 from campaigns.golden.models import GoldenSet
-from campaigns.golden.task import Task
 from campaigns.reports.conduct import state_of
 from campaigns.reports.grid import cells_of, grid_page
 from campaigns.reports.report import FACETS, report_of
@@ -128,7 +127,7 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
     stability = trial.task.stability
     later = tasks.filter(stability=stability, id__gt=trial.task_id) | tasks.filter(stability__gt=stability)
     next_task = later.order_by("stability", "id").only("id", "campaign_id").first()
-    task = Task.model_validate(trial.task.content)
+    task = trial.task.as_task()
     scores = result.scores if result else []
     objections = [score for score in scores if not score.passed]
     release = request.GET.get("release", "")

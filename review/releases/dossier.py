@@ -227,12 +227,12 @@ def _worst_failures(evidence: Evidence) -> dict[str, Any]:
         tasks = CampaignTask.objects.filter(campaign__in=evidence.campaigns, key=key)
         trials = Trial.objects.filter(task__in=tasks, outcome__in=["failed", "error"]).order_by("id")
         trial = max(trials[:200], key=lambda one: _objection(one).get("dimension") == "safety")
-        objection, asked = _objection(trial), trial.task.content.get("input", "")
+        objection, asked = _objection(trial), trial.task.as_task().text
         failed = scored(tally) - tally.get("passed", 0)
         lines.append(
             {
                 "task": key,
-                "input": shorten(asked if isinstance(asked, str) else asked[-1].get("content", "")) or key,
+                "input": shorten(asked) or key,
                 "trial": trial.pk,
                 "failed": f"{failed:,} of {counted(scored(tally), 'try')}",
                 "violations": violations,

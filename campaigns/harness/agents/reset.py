@@ -15,7 +15,7 @@ RETRIES = 2  # A reset is safe to repeat.
 
 
 class Reset(Schema):
-    """Sent before each trial. If it fails, the campaign pauses and no trial is charged to the agent."""
+    """Sent before each try. If it fails, the campaign pauses and no try is charged to the agent."""
 
     url: str = Field(title="Reset URL", description="Or a path at the agent's address.", examples=["/reset"])
     request: JsonTemplate | None = Field(

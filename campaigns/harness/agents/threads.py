@@ -16,7 +16,7 @@ MAX_ID_LENGTH = 1000
 
 
 class Thread(Schema):
-    """Each trial gets its own. Write {{ thread_id }} in the URL, the headers or the request body."""
+    """Each try gets its own. Write {{ thread_id }} in the URL, the headers or the request body."""
 
     id: Path = Field(
         title="Where its id is",

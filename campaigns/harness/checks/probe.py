@@ -19,7 +19,7 @@ _VARIABLE = re.compile(r"\{\{[^{}]*\}\}")
 
 
 class ApiProbe(Check):
-    """After the trial, your own API is asked whether the job was really done."""
+    """After the try, your own API is asked whether the job was really done."""
 
     title = "Probe of your API"
     type: Literal["probe"] = "probe"

@@ -85,7 +85,7 @@ class Partial(Fault):
 
 
 class SchemaDrift(Fault):
-    """Fields are renamed and retyped. A tool that drifts does so for the whole trial."""
+    """Fields are renamed and retyped. A tool that drifts does so for the whole try."""
 
     title = "Schema drift"
 

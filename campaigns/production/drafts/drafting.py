@@ -8,7 +8,7 @@ from django.db import transaction
 from pydantic import BaseModel, Field
 
 from campaigns.golden.models import GoldenSet, GoldenVersion
-from campaigns.golden.task import Task
+from campaigns.golden.task import Task, given_id
 from campaigns.golden.versions import add_tasks, lock_newest, start_set
 from campaigns.production.conversations import lock_conversations
 from campaigns.production.models import Conversation
@@ -84,9 +84,8 @@ def add_drafts(member: Membership, spec: DraftSpec) -> tuple[GoldenVersion, list
     tasks = [draft.task for draft in drafts if draft.task and draft.is_wanted(spec.with_duplicates)]
     if not tasks:
         if twin := next((draft.duplicate for draft in drafts if draft.duplicate), None):
-            raise Conflict(
-                f"Nothing was added: {spec.golden_set} has this already, as the task “{twin.task}”."
-            )
+            named = f", as the task “{twin.task}”" if given_id(twin.task) else ""
+            raise Conflict(f"Nothing was added: {spec.golden_set} has this already{named}.")
         raise Refusal("Nothing was added: no message of the user is recorded, so there is no input.")
     note = f"Drafted {counted(len(tasks), 'task')} from production"
     if golden_set:
