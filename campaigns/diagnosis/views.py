@@ -118,7 +118,7 @@ def _show_failures(request: TeamRequest, campaign: Campaign, form: TypingForm) -
         "campaign": campaign,
         "found": found,
         "sources": SOURCES,
-        "titles": [words[kind] for kind in shown],
+        "titles": {kind: words[kind] for kind in shown},
         "tables": [
             (name, title, [(row, [(kind, row.types.get(kind)) for kind in shown]) for row in found.by[name]])
             for name, title in BY.items()

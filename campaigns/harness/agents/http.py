@@ -43,7 +43,7 @@ class HttpAgent(Agent):
     request: JsonTemplate | None = Field(
         None,
         title="Request body",
-        description="The JSON that your agent takes, with {{ input }} where the user's message goes. "
+        description="JSON, with {{ input }} where the user's message goes. "
         "Leave empty to send input, messages and conversation_id.\n"
         "{{ messages }}: the conversation so far\n"
         "{{ new_messages }}: the part of it that the agent has not seen\n"
