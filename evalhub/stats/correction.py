@@ -73,7 +73,7 @@ def _by_trial(population: Population, labels: list[Label], draws: int) -> Estima
             passes, fails = effective_counts(weights * verdicts, weights)
             rates[stratum] = passes / (passes + fails)
             value += part * rates[stratum]
-            ease = np.array([np.divide(*population[label.task]) for label in own]) - share
+            ease = weights * [population[label.task][0] for label in own] - share
             covariance += part * np.average((verdicts - rates[stratum]) * ease, weights=weights)
         drawn += parts * random.beta(passes + 0.5, fails + 0.5, draws)
     # Easy tasks raise the share of "passed" and both strata's rates at once, which separate draws miss.
