@@ -112,7 +112,7 @@ def _compare_campaigns(base: Campaign, new: Campaign) -> Comparison:
         side.id, side.label, side.status = campaign.pk, label_of(campaign), campaign.status
         side.latency = latency_of(campaign, _unpaired(own, other) if len(own) > comparison.tasks else ())
         if campaign.status != Campaign.Status.FINISHED:
-            comparison.caveats.append(f"{campaign} is {campaign.status}, so only some of its trials count.")
+            comparison.caveats.append(f"{campaign} is {campaign.status}, so only some of its tries count.")
     if is_graded_otherwise(base, new):
         comparison.caveats.append(
             "Their checks, judges or environment differ, which alone can move the figures."

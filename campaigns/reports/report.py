@@ -113,7 +113,7 @@ def _summary(campaign: Campaign, figures: Figures, k: int) -> str:
 def summary_of(figures: Figures, k: int, has_ended: bool) -> str:
     mean, pass_hat = figures.mean(), figures.pass_hat(k)
     if not mean:
-        return "No trial has a verdict." if has_ended else "No trial has a verdict yet."
+        return "No try has a verdict." if has_ended else "No try has a verdict yet."
     passes = f"Passes {percent(mean['value'])} of tries"
     if k == 1:
         return f"{passes}. One try a task cannot show whether it does so every time."

@@ -50,5 +50,5 @@ def reject_dispute(editor: Membership, dispute: Dispute) -> None:
 def _decide(editor: Membership, dispute: Dispute, status: Dispute.Status) -> None:
     if not open_disputes().filter(pk=dispute.pk).update(status=status):
         raise Conflict("This has been decided or withdrawn already.")
-    summary = f"{status} a reviewer's objection to the task {shorten(dispute.task.key, 60)}"
+    summary = f"{status} a reviewer's objection to the task {shorten(dispute.task.as_task().mention, 60)}"
     audit.record(editor, f"dispute.{status}", summary, label_id=dispute.label_id)

@@ -53,7 +53,7 @@ class Frame:
 
 def frame_of(campaign: Campaign, where: dict[Any, str]) -> Frame:
     if not campaign.has_ended:
-        raise Conflict("A sample is drawn from all of a campaign's trials. Wait until it has finished.")
+        raise Conflict("A sample is drawn from all of a campaign's tries. Wait until it has finished.")
     if campaign.origin_id and (not campaign.is_listed or campaign.status == Campaign.Status.CANCELLED):
         # Its samples would be the origin's, and pass there for a random draw from all of it.
         raise Refusal(f"This graded only a part of {campaign.origin}. Draw the sample from that campaign.")
@@ -69,9 +69,7 @@ def frame_of(campaign: Campaign, where: dict[Any, str]) -> Frame:
             trials[tasks[task_id][0]][number] = outcome == Outcome.PASSED
     if not trials:
         place = ", ".join(f"{facet} “{shorten(value, 60)}”" for facet, value in where.items())
-        raise Refusal(
-            f"No trial {f'with {place} ' if place else ''}has a verdict, so there is none to check."
-        )
+        raise Refusal(f"No try {f'with {place} ' if place else ''}has a verdict, so there is none to check.")
     return Frame(dict(trials), {key for key, facets in tasks.values() if is_high_risk(facets)})
 
 
@@ -130,7 +128,7 @@ def draw_sample(member: Membership, campaign: Campaign, spec: SampleSpec) -> Sam
     seed = int(digest([origin.pk, origin.samples.exclude(by=Sample.By.CHOICE).count()])[:15], 16)
     drawn = _draw(frame, spec.model_copy(update={"size": min(spec.size, MAX_ITEMS + 1)}), seed)
     if len(drawn) > MAX_ITEMS:
-        raise Refusal(f"A sample holds {MAX_ITEMS:,} trials at most. Choose a smaller size.")
+        raise Refusal(f"A sample holds {MAX_ITEMS:,} tries at most. Choose a smaller size.")
     sample = Sample.objects.create(
         team=member.team,
         campaign=origin,
@@ -242,7 +240,7 @@ def send_to_review(member: Membership, trial: Trial) -> Item:
     )
     if is_new:
         Sample.objects.filter(pk=sample.pk).update(size=F("size") + 1, completed_at=None)
-        audit.record(member, "trial.sent_to_review", f"sent trial {trial.pk} to review", item_id=item.pk)
+        audit.record(member, "trial.sent_to_review", f"sent try {trial.pk} to review", item_id=item.pk)
         if sample.items.filter(votes__lt=F("needed")).count() == 1:  # One notice for a run of them.
             _tell(sample, 1, list(sample.assignees.all()) or None)
     return item

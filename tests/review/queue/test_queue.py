@@ -148,7 +148,7 @@ def test_only_assignees_are_told_and_let_in(api, pages, join, bob, settings):
         ({"by": "tasks", "size": 1}, "by:"),
         ({"by": "task", "size": 0}, "size:"),
         ({"by": "task", "size": 1, "reviewer": 2}, "did you mean “reviewers”"),
-        ({"by": "task", "size": 1, "where": {"tag": "none"}}, "No trial with tag “none”"),
+        ({"by": "task", "size": 1, "where": {"tag": "none"}}, "No try with tag “none”"),
         ({"by": "task", "size": 1, "assignees": ["editor@example.com"]}, "unknown reviewer"),
         ({"by": "task", "size": 1, "reviewers": 2, "assignees": ["editor1@example.com"]}, "need 2 reviewers"),
     ],
