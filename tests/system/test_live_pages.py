@@ -16,8 +16,14 @@ def session(live_server, api, service, pages):
 def test_a_click_is_not_lost_when_the_page_refreshes_under_it(session, page):
     page.context.add_cookies([session])
     page.goto(f"{session['url']}/campaigns/")
-    page.get_by_role("link", name="endless").first.hover()
+    link = page.get_by_role("link", name="endless").first
+    # The real page would still be loading its parts while the test's tables are emptied.
+    page.route(
+        f"**{link.get_attribute('href')}",
+        lambda route: route.fulfill(body="The campaign", content_type="text/html"),
+    )
+    link.hover()
     page.mouse.down()
     page.evaluate("new Promise((done) => document.addEventListener('htmx:afterOnLoad', () => done()))")
     page.mouse.up()
-    expect(page.get_by_role("heading", level=1)).to_contain_text("endless")
+    expect(page.locator("body")).to_have_text("The campaign")
