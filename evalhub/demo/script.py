@@ -14,7 +14,7 @@ TURKISH_PRODUCTS = {
     "fener": "headlamp",
 }
 TOPICS = {"shipping": "shipping|kargo", "returns": "return|iade", "payment": "pay", "warranty": "warranty"}
-EMAIL = r"[\w.]+@[\w.]*\w"
+EMAIL = r"[\w.]+@[\w.]*\w|\[email \d+\]"  # A shadow run gives it masked.
 
 
 class Crash(Exception):

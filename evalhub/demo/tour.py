@@ -69,12 +69,13 @@ def request_release(hub: Hub, campaign: dict[str, Any]) -> None:
 
 
 def _load_the_rest(hub: Hub, campaign_id: int, agent_url: str) -> None:
-    """The first campaign runs alone, and production is judged last, so that the tour's pages come early."""
+    """Long runs start as late as they can, as they slow down all that the tour's pages wait for."""
     is_finished = wait_until_finished(hub, campaign_id)
-    request_release(hub, start_second_version(hub, agent_url))
     send_traffic(hub, campaign_spec(agent_url), TASKS)
     if is_finished:
         review_in_part(hub, campaign_id)
+    request_release(hub, start_second_version(hub, agent_url))
+    if is_finished:
         close_the_gap(hub, campaign_id, agent_url)
         hub.post(f"campaigns/{campaign_id}/health/", {})
         # The other conditions are left for the visitor to try.
