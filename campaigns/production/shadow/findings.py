@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from campaigns.engine.models import Campaign
 from campaigns.intake.traces.masking import PLACEHOLDER
 from campaigns.production.shadow.models import ShadowRun
-from campaigns.reports.comparison import Comparison, compare_evidence, evidence_of, label_of
+from campaigns.reports.comparison import Comparison, Evidence, compare_evidence, evidence_of, label_of
 from campaigns.reports.figures import Figures
 from evalhub.stats.intervals import Estimate
 from evalhub.text import counted, digest, dump_json
@@ -74,7 +74,7 @@ class Shadow(BaseModel):
             caveats=[],
             digest=digest([before, after]),
         )
-        found.caveats = _caveats(found)
+        found.caveats = _caveats(found, _extremes(before, after) if found.unrecorded else "")
         return found
 
     @property
@@ -132,7 +132,18 @@ def _summary(found: Comparison) -> str:
     )
 
 
-def _caveats(found: Shadow) -> list[str]:
+def _extremes(before: Evidence, after: Evidence) -> str:
+    """Tries that leave the recording are no random part: a real fix often needs a new call."""
+    worst, best = (compare_evidence(before, after, 1, way).mean for way in ("failed", "passed"))
+    if not (worst and best):
+        return ""
+    return (
+        f"Had every try without a verdict passed, the change would be {points(best['value'])} points; "
+        f"had all failed, {points(worst['value'])}."
+    )
+
+
+def _caveats(found: Shadow, extremes: str) -> list[str]:
     left_out = found.conversations - found.comparison.tasks
     caveats = {
         "The traffic is simulated, in whole or in part.": found.is_simulated,
@@ -142,6 +153,7 @@ def _caveats(found: Shadow) -> list[str]:
             found.unrecorded
         ),
         f"{counted(found.unscored, 'try')} got no verdict for another reason.": found.unscored,
+        extremes: extremes,
         f"Left out: {counted(left_out, 'conversation')} without a verdict on one side.": (
             left_out and found.has_ended
         ),

@@ -90,6 +90,8 @@ def test_a_call_that_was_never_recorded_is_no_failure(run, team, pages, shadow_o
     assert (trials["passed"], trials["failed"], trials["error"], trials["unscored"]) == (2, 0, 0, 2)
     assert (found["unrecorded"], found["unscored"], found["comparison"]["tasks"]) == (2, 0, 1)
     assert "2 of 4 tries made a call that was never recorded" in found["caveats"][0]
+    assert found["comparison"]["base"]["mean"]["value"] == 0
+    assert found["caveats"][1].endswith("passed, the change would be +100.0 points; had all failed, +50.0.")
     by_outcome = {trial["outcome"]: trial for trial in run.trials(found["campaign"])}
     assert "no answer to this call" in by_outcome["unscored"]["reason"]
     assert results_of(by_outcome["passed"]) == [{"refunded": 0}, {"ok": True}, {"refunded": 30}]
