@@ -66,6 +66,7 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
     tab = tab if tab in TABS else "slices" if report.slices else "dimensions"
     context = {
         "campaign": campaign,
+        "nav_section": _section_of(campaign),
         "report": report,
         "seconds_left": seconds_left(campaign),
         "poll_seconds": 2 + report.tasks // 2000,
@@ -86,6 +87,10 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "tab_template": f"campaigns/reports/_tab_{tab}.html",
     }
     return render(request, "campaigns/reports/campaign.html", context)
+
+
+def _section_of(campaign: Campaign) -> str:
+    return "production" if campaign.is_production else "campaigns"
 
 
 def _first_error(campaign: Campaign, report: Report) -> Trial | None:
@@ -131,9 +136,11 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
     scores = result.scores if result else []
     objections = [score for score in scores if not score.passed]
     release = request.GET.get("release", "")
+    release_id = release if release.isascii() and release.isdigit() else None
     context = {
         # Who comes from a release gets the page without the engineers' tools.
-        "release_id": release if release.isascii() and release.isdigit() else None,
+        "release_id": release_id,
+        "nav_section": "releases" if release_id else _section_of(trial.campaign),
         "scores": objections or scores,
         "folded_scores": [score for score in scores if score.passed and objections],
         "trial": trial,

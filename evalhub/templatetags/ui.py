@@ -116,6 +116,6 @@ def rate(estimate: Any) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def current(context: Any, *sections: str) -> str:
-    """Marks the navigation link whose section the address is in."""
-    here = context["request"].path_info.strip("/").split("/")[0] in sections
-    return mark_safe(' aria-current="page"') if here else ""
+    """Marks the navigation link whose section the address is in, or that the view gives as `nav_section`."""
+    here = context.get("nav_section") or context["request"].path_info.strip("/").split("/")[0]
+    return mark_safe(' aria-current="page"') if here in sections else ""

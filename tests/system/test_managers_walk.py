@@ -50,6 +50,7 @@ def test_from_a_notice_to_a_signature_that_an_auditor_can_check(
     expect(page.locator(".answer .lead")).to_be_in_viewport(ratio=1)
     page.get_by_role("link", name="“say yes”").click()
     expect(page.locator("h1")).to_contain_text("Failed")
+    expect(page.locator(".top nav [aria-current]")).to_have_text("Releases")
     expect(page.locator("aside")).to_contain_text(re.compile(r"What was expected\s*no\s*What was wrong"))
     expect(page.get_by_role("link", name="Side by side")).to_have_count(0)
     page.get_by_role("link", name="Back to the release").click()
