@@ -31,3 +31,12 @@ def test_a_judged_day_stays_under_production(team, api, pages, worker, monkeypat
     campaign = day(api, 2)["campaign"]
     for path in (f"/campaigns/{campaign}/", first_trial(api, campaign)):
         assert whereabouts(pages, path) == ("Production", "Production")
+
+
+def test_setup_leads_to_agents_judges_and_environments(pages):
+    [setup] = re.findall(r'href="([^"]+)">Setup<', pages.get("/campaigns/").text)
+    tabs = re.search(r'<nav class="tabs".+?</nav>', pages.get(setup).text)[0]
+    links = re.findall(r'href="([^"]+)"[^>]*>([^<]+)', tabs)
+    assert [title for _, title in links] == ["Agents", "Judges", "Environments"]
+    for path, title in links:
+        assert re.findall(r'aria-current="page">([^<]+)', pages.get(path).text) == ["Setup", title]

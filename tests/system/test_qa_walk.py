@@ -131,7 +131,7 @@ def add_a_check_to_a_task(page, embedded):
 
 def write_a_judge(page, agent):
     """What was typed outlives a choice of starter and of protocol."""
-    click(page, "Agents & judges")
+    click(page, "Setup")
     page.get_by_role("link", name="Judges", exact=True).click()
     for name in ("Write a judge", "Add an example"):
         click(page, name)
@@ -158,7 +158,7 @@ def pass_through_a_tab(page):
             click(page, tab)
             expect(page.get_by_role("link", name=tab)).to_have_attribute("aria-current", "true")
 
-    click(page, "Agents & judges")
+    click(page, "Setup")
     click(page, "Connect an agent")
     body = page.get_by_label("Request body")
     body.fill('{"q": "{{ input }}"}')
