@@ -149,12 +149,15 @@ class ToolsForm(EnvironmentChoice):
         empty_label="The campaign's first judge",
         help_text="Its model reads the rules “only after the user agreed”.",
     )
-    advanced = ("policy_judge",)
 
     def __init__(self, data: QueryDict | None, earlier: dict[str, Any]) -> None:
         super().__init__(data, earlier)
         self.offer("policy_judge", JudgeVersion, earlier)
         self.faults = Rows("faults", FAULTS, data, key="kind", initial=earlier.get("faults"))
+
+    @property
+    def has_environments(self) -> bool:
+        return EnvironmentVersion.objects.exists()
 
     def is_valid(self) -> bool:
         return all([super().is_valid(), self.faults.is_valid()])

@@ -87,6 +87,7 @@ def test_the_campaign_form_folds_what_is_unused_and_says_what_the_tasks_need(pag
     agent = {"kind": "http", "url": "http://127.0.0.1:9/"}
     golden = {"name": "g", "tasks": [{"id": "t", "input": "Hi", "expected_state": "unchanged"}]}
     spec = {"name": "a", "golden_set": golden, "agent": agent, "environment": shop()}
+    spec["faults"] = [{"kind": "error"}]
     first = Campaign.objects.get(pk=api.post("campaigns/", spec).json()["id"])
     assert pages.get("/campaigns/new/").text.count("<details open>") == 0
     assert pages.get(f"/campaigns/new/?from={first.pk}").text.count("<details open>") == 1
@@ -98,6 +99,17 @@ def test_the_campaign_form_folds_what_is_unused_and_says_what_the_tasks_need(pag
     assert "the campaign has no environment" in warnings()
     assert "needs an expected answer" in warnings(environment=first.environment_id, checks="0:contains")
     assert not warnings(environment=first.environment_id)
+
+
+def test_the_environment_is_chosen_beside_the_agent_once_the_team_has_one(pages, api):
+    golden = {"name": "g", "tasks": [{"id": "t", "input": "Hi"}]}
+    agent = {"kind": "http", "url": "http://127.0.0.1:9/"}
+    assert api.post("campaigns/", {"name": "a", "golden_set": golden, "agent": agent}).status_code == 201
+    page = pages.get("/campaigns/new/").text
+    assert 'name="policy_judge"' in page and 'name="environment"' not in page
+    api.post("environments/", shop())
+    page = pages.get("/campaigns/new/").text
+    assert page.index('name="agent"') < page.index('name="environment"') < page.index("<h2>Checks</h2>")
 
 
 @pytest.mark.parametrize("things", ["environments", "agents"])
