@@ -10,6 +10,7 @@ from campaigns.golden.task import Task
 from campaigns.reports.comparison import compare_campaigns
 from campaigns.reports.costs import Demand, costs_of
 from campaigns.reports.grid import cells_of
+from campaigns.reports.scores import objections_first
 from campaigns.series.history import previous_of
 from evalhub.charts import Point, cost_chart
 from evalhub.forms import Form
@@ -167,6 +168,7 @@ def _side(trial: Trial) -> dict[str, Any]:
     return {
         "trial": trial,
         "result": result,
+        **objections_first(result),
         "expected": trial.task.content.get("expected"),
         "turns": turns_of(result.messages) if result else [],
         "cells": cells_of([trial.task_id])[trial.task_id],

@@ -14,6 +14,7 @@ from campaigns.reports.conduct import state_of
 from campaigns.reports.grid import cells_of, grid_page
 from campaigns.reports.report import FACETS, report_of
 from campaigns.reports.schema import Report
+from campaigns.reports.scores import objections_first
 from campaigns.reports.tally import describe_key
 from campaigns.series.history import previous_of
 from campaigns.series.views import history_tab
@@ -133,16 +134,13 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
     later = tasks.filter(stability=stability, id__gt=trial.task_id) | tasks.filter(stability__gt=stability)
     next_task = later.order_by("stability", "id").only("id", "campaign_id").first()
     task = trial.task.as_task()
-    scores = result.scores if result else []
-    objections = [score for score in scores if not score.passed]
     release = request.GET.get("release", "")
     release_id = release if release.isascii() and release.isdigit() else None
     context = {
         # Who comes from a release gets the page without the engineers' tools.
         "release_id": release_id,
         "nav_section": "releases" if release_id else _section_of(trial.campaign),
-        "scores": objections or scores,
-        "folded_scores": [score for score in scores if score.passed and objections],
+        **objections_first(result),
         "trial": trial,
         "campaign": trial.campaign,
         "task": task,

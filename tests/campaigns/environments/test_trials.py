@@ -44,6 +44,13 @@ def test_saying_done_and_doing_nothing_fails_on_the_final_state(play, pages):
     assert "not done" in pages.get(f"/trials/{trial['id']}/").text
 
 
+@pytest.mark.parametrize("view", ["", "beside/"])
+def test_a_failed_try_shows_what_failed_and_folds_the_checks_that_passed(play, pages, view):
+    _, (trial,) = play(partial(clerk, "idle"), "http")
+    page = pages.get(f"/trials/{trial['id']}/{view}").text
+    assert page.index("Final state") < page.index("other checks passed") < page.index("Verify the order")
+
+
 @both_loops
 def test_refunding_twice_after_a_lost_reply_lowers_the_recovery_rate(play, pages, kind):
     report, trials = play(

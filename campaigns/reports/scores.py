@@ -1,0 +1,11 @@
+from campaigns.harness.results import Score, TrialResult
+
+
+def objections_first(result: TrialResult | None) -> dict[str, list[Score]]:
+    """The scores that a page shows, and those that it folds away: the passed ones, if any did not pass."""
+    scores = result.scores if result else []
+    objections = [score for score in scores if not score.passed]
+    return {
+        "scores": objections or scores,
+        "folded_scores": [score for score in scores if score.passed and objections],
+    }
