@@ -80,7 +80,12 @@ def _score(result: dict[str, Any], judge: str) -> tuple[bool | None, str]:
 def _outcome(outcome: str, result: dict[str, Any]) -> tuple[bool | None, str]:
     passed = None if outcome == Outcome.UNSCORED else outcome == Outcome.PASSED
     deciding = [score for score in result.get("scores", []) if score["passed"] == passed]
-    reasons = [f"{score['name']}: {score.get('reason') or outcome}" for score in deciding]
+    # Every check has a part in a pass, and their reasons would bury a judge's.
+    checks = [score for score in deciding if passed and score.get("source", "check") == "check"]
+    quoted = [score for score in deciding if len(checks) < 2 or score not in checks]
+    reasons = [f"{score['name']}: {score.get('reason') or outcome}" for score in quoted]
+    if len(checks) > 1:
+        reasons.append(f"{len(checks)} checks passed.")
     return passed, result.get("reason") or "\n".join(reasons)
 
 

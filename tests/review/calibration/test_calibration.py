@@ -177,6 +177,14 @@ def cells(found):
     return {j["name"]: {cell: n for cell, n in j["confusion"].items() if n} for j in found["judges"]}
 
 
+def test_a_failure_that_was_let_through_quotes_the_judge_and_counts_the_checks(run, api, pages, judges):
+    checks = [{"type": "regex", "value": ".*", "name": name} for name in ("First", "Second")]
+    campaign = run(2, trials=1, judges=judges[:1], checks=checks)["id"]
+    review(api, draw(api, campaign), lambda item: {"verdict": "fail"})
+    page = pages.get(f"/campaigns/{campaign}/calibration/?cell=judge_too_lenient").text
+    assert ">kind: Its own reason.\n2 checks passed.<" in page
+
+
 def test_each_of_several_judges_is_held_to_its_own_question(run, api, pages, judges):
     campaign = run(4, trials=1, judges=judges)["id"]
     answers = {
