@@ -351,3 +351,12 @@ def test_the_form_offers_the_labs_graders_and_keeps_what_was_typed(team, api, pa
     assert (saved["share"], saved["max_flagged"], saved["checks"][0]["value"]) == (0.25, 0, 4)
     assert [one["name"] for one in saved["judges"]] == ["resolved"]
     assert api.post("production/", saved).json()["settings"] == saved
+
+
+def test_a_judged_day_offers_nothing_that_takes_several_tries(team, api, pages, worker):
+    arrive(team, 2, bad=1)
+    watch(api)
+    settle()
+    page = pages.get(f"/campaigns/{day(api, 2)['campaign']}/").text
+    assert "Try 1: failed" in page and "0 of 1<" not in page
+    assert "Side by side" not in pages.get(f"/trials/{Trial.objects.get().pk}/").text
