@@ -152,7 +152,8 @@ def test_failures_break_down_by_tool_tag_version_and_sub_agent(run, api, pages):
         "version": {"1 (4 tries)": {"planning": 2, "policy": 2}, "2 (4 tries)": {"policy": 2}},
     }
     assert [len(listed(api, id, "failures", tag=tag)) for tag in ("tag0", "tag1")] == [0, 2]
-    assert "By sub-agent" in pages.get(f"/t/acme/campaigns/{id}/failures/").text
+    page = pages.get(f"/t/acme/campaigns/{id}/failures/").text
+    assert "By sub-agent" in page and page.count("The kind of fix") == 1
 
 
 def test_a_model_replaces_guesses_and_a_reviewer_outranks_it(run, api, pages, join):
