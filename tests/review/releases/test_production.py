@@ -44,6 +44,8 @@ def test_a_daily_sample_corrects_the_rate_and_flagged_conversations_stay_out(tea
     assert "fabrication" in [kind["type"] for kind in overview(api)["failure_types"]]
     assert "Corrected by 12 labels" in pages.get(f"/production/agents/{id}/").text
     assert "in no rate" in pages.get(f"/campaigns/{flagged.campaign_id}/").text
+    page = pages.get(f"/review/samples/{flagged.pk}/").text
+    assert "3 chosen tries" in page and "not drawn at random" in page
     set_retention(join("admin"), RetentionSpec(days=1))
     delete_expired()
     settle()
