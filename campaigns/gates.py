@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, SerializeAsAny, model_validator
 
 from evalhub.schema import ADVANCED, PERCENT, Name, Schema, chosen_by, only_for, unknown
+from evalhub.text import folded
 
 MAX_RULES = 50
 SLICES = ("difficulty", "tag", "language", "risk")
@@ -34,7 +35,7 @@ def exactly(number: float, scale: int = 1) -> str:
 
 
 def in_slice(facets: Mapping[str, Sequence[str]], where: Mapping[Any, str]) -> bool:
-    return all(value.casefold() in map(str.casefold, facets.get(name, ())) for name, value in where.items())
+    return all(folded(value) in map(folded, facets.get(name, ())) for name, value in where.items())
 
 
 def _known_slices(where: dict[str, str]) -> dict[str, str]:

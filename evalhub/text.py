@@ -95,6 +95,11 @@ def quoted(text: str, limit: int = 80) -> str:
     return f"“{shorten(text, limit)}”"
 
 
+def folded(text: str) -> str:
+    """Equal for a word in any letter case. Its language is not known, so Turkish İ, I and ı all become i."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("ı", "i").replace("i\u0307", "i")
+
+
 def searchable(text: str) -> str:
     """Text without case or accents, so that a search finds the same rows on every database."""
     letters = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i"))

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 from typing_extensions import TypedDict  # pydantic cannot read typing's before Python 3.12.
 
@@ -19,16 +19,16 @@ class Estimate(TypedDict):
     high: float
 
 
-def beta_shape(values: ArrayLike, prior: float = 0.5, tasks: int | None = None) -> tuple[float, float]:
+def beta_shape(values: ArrayLike, prior: float = 0.5, copies: ArrayLike = 1) -> tuple[float, float]:
     """The Beta for the mean of values in [0, 1], with `prior` of an imaginary task at 0 and at 1.
 
-    With `tasks`, it is the Beta that so many tasks would give with the same mix of values.
+    `copies` is the number of tasks that each value stands for.
     """
     x = np.asarray(values, dtype=float)
-    copies = 1 if tasks is None else tasks / x.size
-    size = x.size * copies + 2 * prior
-    mean = (x.sum() * copies + prior) / size
-    variance = (((x * x).sum() * copies + prior) / size - mean * mean) / (size + 1)
+    times = np.full(x.size, copies, dtype=float)
+    size = times.sum() + 2 * prior
+    mean = ((x * times).sum() + prior) / size
+    variance = (((x * x * times).sum() + prior) / size - mean * mean) / (size + 1)
     strength = mean * (1 - mean) / variance - 1
     return float(mean * strength), float((1 - mean) * strength)
 
@@ -55,7 +55,7 @@ def estimate(values: ArrayLike, tails: tuple[float, float] = TAILS) -> Estimate 
 
 def best_lower_bound(tasks: int) -> float:
     """The interval's lower end when every trial of so many tasks passes. No higher bar can be proved."""
-    return float(betaincinv(*beta_shape([1], tasks=tasks), TAILS[0])) if tasks else 0.0
+    return float(betaincinv(*beta_shape([1], copies=tasks), TAILS[0])) if tasks else 0.0
 
 
 def tasks_to_decide(values: ArrayLike, bar: float) -> int | None:
@@ -68,12 +68,18 @@ def tasks_to_decide(values: ArrayLike, bar: float) -> int | None:
         return None
 
     def decides(tasks: int) -> bool:
-        low, high = betaincinv(*beta_shape(x, tasks=tasks), TAILS)
+        low, high = betaincinv(*beta_shape(x, copies=tasks / x.size), TAILS)
         return bool(low >= bar if x.mean() >= bar else high < bar)
 
     if not decides(MOST_TASKS):
         return None
     return x.size + bisect_left(range(x.size, MOST_TASKS), True, key=decides)
+
+
+def effective(weights: ArrayLike) -> NDArray[np.float64]:
+    """The weights, scaled to add up to the effective size (ΣW)² / ΣW²."""
+    w = np.asarray(weights, dtype=float)
+    return w * (w.sum() / (w * w).sum())
 
 
 def effective_counts(hits: ArrayLike, weights: ArrayLike) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """A campaign's figures as reviewers would have found them, from its random samples."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ from evalhub.db import read_columns
 from evalhub.stats import sampling
 from evalhub.stats.correction import Corrected, correct
 from evalhub.stats.intervals import Estimate
+from evalhub.text import folded
 from review.queue.models import Sample, Verdict
 
 
@@ -58,8 +59,8 @@ class Findings:
             if (passed := meaning[row.verdict]) is not None
         ]
 
-    def corrected(self, k: int, unsure_passes: bool | None = None) -> Corrected:
-        return correct(self.sample.population, self.by, self.labels(unsure_passes), k)
+    def corrected(self, k: int) -> Corrected:
+        return correct(self.sample.population, self.by, self.labels(), k)
 
     def weights(self) -> dict[int, float]:
         """By item, averaging 1, so that pooled samples count by their labels. Empty while too few."""
@@ -81,9 +82,6 @@ class CorrectedFigures:
     mean: Estimate | None = None
     pass_hat: Estimate | None = None
     gap: Estimate | None = None
-    # The same figures, by name, with the items that stayed unsure counted as failed and as passed.
-    as_failed: dict[str, Estimate | None] = field(default_factory=lambda: defaultdict(lambda: None))
-    as_passed: dict[str, Estimate | None] = field(default_factory=lambda: defaultdict(lambda: None))
     sources: list[Findings] = field(default_factory=list)
     uncovered: int = 0  # Scored trials that had no verdict in the grading that a source was drawn from.
 
@@ -113,23 +111,23 @@ def samples_of(campaign: Campaign) -> list[Sample]:
 
 
 def _folded(where: Mapping[str, str]) -> dict[str, str]:
-    return {facet: value.casefold() for facet, value in where.items()}
+    return {facet: folded(value) for facet, value in where.items()}
+
+
+def random_samples(campaign: Campaign, where: Mapping[str, str]) -> list[Sample]:
+    return [one for one in samples_of(campaign) if one.is_random and _folded(one.where) == _folded(where)]
 
 
 def corrected_figures(
-    campaign: Campaign,
-    where: Mapping[str, str] | None = None,
-    completed_only: bool = False,
-    k: int | None = None,
+    campaign: Campaign, where: Mapping[str, str] | None = None, completed_only: bool = False
 ) -> CorrectedFigures:
     """Each figure from the best sample of this slice: a completed one first, then the one with most labels.
 
-    `completed_only` is for gates. It looks at the first sample drawn of each kind and no other, so that
+    With `completed_only` it looks, as gates do, at the first sample drawn of each kind and no other, so that
     nobody can stop early, or draw again, until the figure looks good. Both kinds give a mean, so the mean
     waits for the earlier of the two.
     """
-    k = k or campaign.k
-    samples = [s for s in samples_of(campaign) if s.is_random and _folded(s.where) == _folded(where or {})]
+    samples = random_samples(campaign, where or {})
     if completed_only:
         firsts = {sample.by: sample for sample in reversed(samples)}.values()
         candidates = [Findings(sample) for sample in samples if sample in firsts and sample.completed_at]
@@ -137,17 +135,15 @@ def corrected_figures(
         candidates = sorted(map(Findings, samples), key=lambda f: (not f.is_complete, -len(f.settled)))
     figures = CorrectedFigures()
     for findings in candidates:
-        found: Any = findings.corrected(k)
+        found: Any = findings.corrected(campaign.k)
         new = [name for name in found if found[name] and not getattr(figures, name)]
         if completed_only and not samples[0].completed_at:
             new = [name for name in new if name != "mean"]
         if not new:
             continue
         figures.sources.append(findings)
-        ends: Any = [findings.corrected(k, way) if findings.unsure else found for way in (False, True)]
         for name in new:
             setattr(figures, name, found[name])
-            figures.as_failed[name], figures.as_passed[name] = (end[name] for end in ends)
     if figures.sources:
         covered = min(source.sample.drawn_from for source in figures.sources)
         figures.uncovered = max(0, _scored_trials(campaign, where or {}) - covered)

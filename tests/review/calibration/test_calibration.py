@@ -87,14 +87,11 @@ def test_a_gates_mean_cannot_be_had_from_the_other_kind_by_leaving_the_first_sam
     assert corrected_figures(campaign, completed_only=True).mean["value"] == 0
 
 
-def test_unsure_is_left_out_counted_and_tried_both_ways_for_gates(api):
+def test_unsure_is_left_out_and_counted(api):
     campaign = imported(api, tasks(4, "1", "a"))
     review(api, draw(api, campaign), by_table({"a0": "1", "a1": "1", "a2": "0", "a3": "?"}))
     figures = corrected_figures(Campaign.objects.get(), completed_only=True)
-    values = [
-        found["value"] for found in (figures.as_failed["mean"], figures.mean, figures.as_passed["mean"])
-    ]
-    assert (values, figures.labels, figures.unsure) == (pytest.approx([1 / 2, 2 / 3, 3 / 4]), 3, 1)
+    assert (figures.mean["value"], figures.labels, figures.unsure) == (pytest.approx(2 / 3), 3, 1)
 
 
 def test_a_sample_by_task_that_cannot_give_pass_hat_says_why(api, pages):

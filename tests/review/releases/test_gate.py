@@ -1,6 +1,6 @@
 import pytest
 
-from campaigns.gates import read_gate
+from campaigns.gates import in_slice, read_gate
 from evalhub.errors import Refusal
 from review.queue.models import Sample
 from review.releases.bars import percent_beside
@@ -76,6 +76,13 @@ def test_missing_evidence_is_undecided(decide, rule, changes, words):
     found = decide(rule, ["11"], **changes)
     assert found["verdict"] == "undecided"
     assert words in found["reason"]
+
+
+@pytest.mark.parametrize(("one", "other"), [("kritik", "KRİTİK"), ("yanlış", "YANLIŞ"), ("high", "HIGH")])
+def test_a_slice_is_found_in_any_letter_case(one, other):
+    assert in_slice({"risk": [one]}, {"risk": other})
+    assert in_slice({"risk": [other]}, {"risk": one})
+    assert not in_slice({"risk": [one]}, {"risk": "low"})
 
 
 def test_one_failed_rule_fails_the_gate_whatever_else_is_undecided(ran, api):
