@@ -23,11 +23,12 @@ class Difference:
 
     def __str__(self) -> str:
         expected, found = (_shown(value) for value in (self.expected, self.found))
+        *within, name = self.path or ["the state"]
+        place = f"in {' '.join(within)}, “{name}”" if within else f"“{name}”"
         if self.kind == "not asked for":
-            return f"Nobody asked for this: {self.place} went from {expected} to {found}."
-        if self.found is None:
-            return f"{self.place} should be {expected}, but is not there."
-        return f"{self.place} should be {expected}, but is {'still ' * (self.kind == 'not done')}{found}."
+            return f"Nobody asked for this: {place} went from {expected} to {found}."
+        now = "not there" if self.found is None else f"{'still ' * (self.kind == 'not done')}{found}"
+        return f"{place[0].upper()}{place[1:]} should be {expected}, but is {now}."
 
 
 def _shown(value: Any) -> str:

@@ -40,7 +40,7 @@ def test_a_sound_agent_passes_under_every_fault(play, kind):
 def test_saying_done_and_doing_nothing_fails_on_the_final_state(play, pages):
     _, (trial,) = play(partial(clerk, "idle"), "http")
     assert list(failed(trial)) == ["Final state"]
-    assert "orders.A100.refunded should be 30, but is still 0" in failed(trial)["Final state"]
+    assert "In orders A100, “refunded” should be 30, but is still 0" in failed(trial)["Final state"]
     assert "not done" in pages.get(f"/trials/{trial['id']}/").text
 
 
@@ -60,7 +60,7 @@ def test_refunding_twice_after_a_lost_reply_lowers_the_recovery_rate(play, pages
     assert 0 < len(struck) < 6 and report["trials"]["passed"] == 6 - len(struck)
     (recovery,) = report["recovery"]
     assert (recovery["kind"], recovery["trials"], recovery["rate"]["value"]) == ("lost_reply", len(struck), 0)
-    assert "Nobody asked for this: refunds.refunds-2" in failed(struck[0])["Final state"]
+    assert "Nobody asked for this: in refunds, “refunds-2”" in failed(struck[0])["Final state"]
     assert "injected fault: lost reply" in pages.get(f"/trials/{struck[0]['id']}/").text
     page = pages.get(f"/campaigns/{report['id']}/?tab=conduct&has=fault.failed.lost_reply")
     assert "Lost reply" in page.text and len(page.context["rows"]) == 1
