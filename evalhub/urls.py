@@ -4,6 +4,7 @@ from drf_spectacular.views import SpectacularAPIView
 from evalhub import views
 
 handler400 = views.bad_request
+handler404 = views.not_found
 handler500 = views.server_error
 urlpatterns = [
     path("", views.home, name="home"),

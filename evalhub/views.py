@@ -11,6 +11,8 @@ from evalhub.operations.outages import current_stall, outage_of
 from evalhub.teams.access import TeamRequest, requires
 from evalhub.teams.models import Ability
 
+FOR_PROGRAMS = ("/api/", "/v1/", "/sandbox/")
+
 
 @requires(Ability.BELONG)
 def home(request: TeamRequest) -> HttpResponse:
@@ -37,11 +39,17 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return HttpResponse(render_to_string("400.html", {"excess": why_too_large(exception)}), status=400)
 
 
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith(FOR_PROGRAMS):
+        return JsonResponse({"detail": "No such address. The routes are at /api/v1/schema/."}, status=404)
+    return defaults.page_not_found(request, exception)
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the error. Nothing here may need the database."""
     outage = outage_of(sys.exception())
     if not outage:
         return defaults.server_error(request)
-    if request.path.startswith(("/api/", "/v1/", "/sandbox/")):
+    if request.path.startswith(FOR_PROGRAMS):
         return JsonResponse({"detail": str(outage)}, status=outage.status)
     return HttpResponse(render_to_string("outage.html", {"outage": outage}), status=outage.status)

@@ -1,6 +1,7 @@
 """The `evalhub` command. Django is imported only by the commands that need it."""
 
 import gc
+import io
 import sys
 from typing import Any
 
@@ -34,3 +35,5 @@ class Commands(click.Group):
 def main() -> None:
     """EvalHub tells a team whether an AI agent does its job every time."""
     gc.set_threshold(20_000)  # Python's 700 spends a sixth of the start on looking for garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A legacy code page has no “−”, nor users' letters.

@@ -38,8 +38,11 @@ def figure_rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     if k > 1:
         enough = report["tasks_with_k"]
         among = f" ({counted(enough, 'task')} with that many)" if enough < report["tasks"] else ""
+        rows.append((f"pass^{k}", report["pass_hat"], f"all {k} tries pass{among}"))
+        if bounds := report["pass_hat_bounds"]:
+            rows.append(("  at worst", bounds["as_failed"], "with unscored tries counted as failed"))
+            rows.append(("  at best", bounds["as_passed"], "with unscored tries counted as passed"))
         rows += [
-            (f"pass^{k}", report["pass_hat"], f"all {k} tries pass{among}"),
             (f"pass@{k}", report["pass_at"], f"at least one of {k} passes"),
             ("Consistency gap", report["gap"], f"mean − pass^{k}"),
         ]

@@ -9,7 +9,9 @@ from evalhub.cli.markdown import markdown_of
 from evalhub.cli.report import print_report
 from evalhub.cli.rest import Hub
 from evalhub.cli.terminal import print_json
+from evalhub.errors import Refusal
 
+INPUT_ENDINGS = {".yaml", ".yml", ".csv", ".tsv", ".xlsx", ".json", ".jsonl"}
 EXIT_STATUS = {"met": 0, "failed": 1, "undecided": 3}
 
 
@@ -22,6 +24,8 @@ class Outputs:
     def __post_init__(self) -> None:
         """An unwritable path is found before money is spent, and no old result can pass for new."""
         for path in filter(None, [self.junit, self.markdown]):
+            if path.suffix.lower() in INPUT_ENDINGS and path.exists():
+                raise Refusal(f"{path} looks like a campaign file or a golden set, so it is not overwritten.")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(b"")
 

@@ -108,6 +108,27 @@ def test_a_paused_campaign_is_no_verdict(evalhub, write, service):
     assert ElementTree.parse("junit.xml").find(".//error").get("type") == "paused"
 
 
+@pytest.mark.parametrize("name", ["campaign.yaml", "tasks.json"])
+def test_a_result_is_not_written_over_an_input(evalhub, write, tmp_path, name):
+    assert "not overwritten" in evalhub("run", write(), "--markdown", name).stderr
+    assert (tmp_path / name).read_text()
+
+
+def test_the_report_bounds_pass_hat_by_unscored_tries_in_any_code_page(live_server, editor, tmp_path):
+    (tmp_path / "results.csv").write_text("task,passed\na,1\na,1\nb,1\nb,1\nc,1\nc,\n")
+    access = {"EVALHUB_URL": live_server.url, "EVALHUB_TOKEN": issue_token(editor, "ci"), "NO_PROXY": "*"}
+    done = CliRunner(charset="cp1252").invoke(main, ["import", "results.csv"], env=access)
+    printed = " ".join(done.stdout_bytes.decode().split())
+    assert done.exit_code == 0
+    for words in ("at worst 66.7%", "at best 100.0%", "mean − pass^2"):
+        assert words in printed
+
+
+def test_a_route_that_does_not_exist_is_refused_in_json(api):
+    answer = api.get("no-such-route/")
+    assert (answer.status_code, "/api/v1/schema/" in answer.json()["detail"]) == (404, True)
+
+
 def test_a_path_that_cannot_be_written_is_found_before_the_run(evalhub, write):
     assert evalhub("run", write(), "--junit", "campaign.yaml/junit.xml").exit_code == 2
     assert not Campaign.objects.exists()
