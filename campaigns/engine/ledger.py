@@ -140,7 +140,10 @@ def _why_blocked(campaign: Campaign, trial: Trial, ended: Ended) -> str:
 
 def _settle(campaign: Campaign, now: datetime, pause_for: str = "") -> None:
     if campaign.trials_done == campaign.trials_total and not campaign.has_ended:
-        set_status(campaign, Status.FINISHED, now)
+        # Grading a cancelled campaign again does not make it whole.
+        dropped = campaign.trials.filter(state=Trial.State.CANCELLED).count() if campaign.origin_id else 0
+        campaign.trials_total += dropped
+        set_status(campaign, Status.CANCELLED if dropped else Status.FINISHED, now)
     elif pause_for and campaign.status == Status.RUNNING:
         set_status(campaign, Status.PAUSED, now, pause_for)
     else:

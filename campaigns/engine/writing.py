@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from django.db.models import Value
+from django.db.models import OuterRef, Subquery, Value
 
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.environments.versions import reference_to, save_environment
@@ -12,8 +12,12 @@ from campaigns.harness.results import TrialResult
 from campaigns.spec import CampaignSpec, RegradeSpec
 from evalhub.db import copy_rows
 from evalhub.teams.models import Membership
+from evalhub.text import folded
 
 BATCH = 2000
+
+# Each facet's values as they were first spelt, so that “tr” and “TR” are one slice, as they are to a gate.
+Spellings = dict[tuple[str, str], str]
 
 
 class Recorded(NamedTuple):
@@ -43,10 +47,11 @@ def write_campaign(
     return Campaign.objects.create(team=member.team, created_by=member.user, **own)
 
 
-def add_tasks(campaign: Campaign, tasks: Iterable[Task]) -> list[int]:
-    """Returns the ids of their rows."""
-    rows = CampaignTask.objects.bulk_create([_task_row(campaign, task) for task in tasks], batch_size=1000)
-    return [row.pk for row in rows]
+def add_tasks(campaign: Campaign, tasks: Iterable[Task], spellings: Spellings | None = None) -> list[int]:
+    """Returns the ids of their rows. Tasks that come in several calls share `spellings`."""
+    spellings = {} if spellings is None else spellings
+    rows = [_task_row(campaign, task, spellings) for task in tasks]
+    return [row.pk for row in CampaignTask.objects.bulk_create(rows, batch_size=1000)]
 
 
 def copy_tasks(campaign: Campaign, source: Campaign) -> list[int]:
@@ -79,15 +84,22 @@ def add_recorded(campaign: Campaign, recorded: Iterable[Recorded]) -> list[Trial
     return Trial.objects.bulk_create(trials, batch_size=BATCH)
 
 
+def copy_cancelled(campaign: Campaign, source: Campaign) -> None:
+    """The trials that another campaign on these tasks never finished. They count once this one ends."""
+    task = Subquery(campaign.tasks.filter(key=OuterRef("task__key")).values("id"))
+    never = source.trials.filter(state=Trial.State.CANCELLED).order_by("id")
+    copy_rows(never, campaign=Value(campaign.pk), task=task)
+
+
 def _count(campaign: Campaign, trials: int) -> None:
     campaign.trials_total += trials
     campaign.save(update_fields=["trials_total"])
 
 
-def _task_row(campaign: Campaign, task: Task) -> CampaignTask:
+def _task_row(campaign: Campaign, task: Task, spellings: Spellings) -> CampaignTask:
     facets: dict[str, list[Any]] = {
         "difficulty": [task.difficulty],
-        "tag": list(dict.fromkeys(task.tags)),
+        "tag": task.tags,
         "language": [task.language],
         "risk": [task.risk],
     }
@@ -95,7 +107,11 @@ def _task_row(campaign: Campaign, task: Task) -> CampaignTask:
         campaign=campaign,
         key=task.id,
         fingerprint=task.fingerprint(),
-        facets={name: values for name, values in facets.items() if any(values)},
+        facets={
+            name: list(dict.fromkeys(spellings.setdefault((name, folded(one)), one) for one in values))
+            for name, values in facets.items()
+            if any(values)
+        },
         content=task.dump(),
         search_text=task.search_text(),
     )

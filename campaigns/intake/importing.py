@@ -8,10 +8,10 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from campaigns.engine.lifecycle import set_status
+from campaigns.engine.lifecycle import Status, set_status
 from campaigns.engine.models import Campaign, Trial
 from campaigns.engine.rows import count_results, keep_records
-from campaigns.engine.writing import add_tasks, write_campaign
+from campaigns.engine.writing import Spellings, add_tasks, write_campaign
 from campaigns.harness.claims import claim_by_wording
 from campaigns.harness.results import Outcome
 from campaigns.intake.formats import read_results
@@ -27,6 +27,7 @@ from evalhub.text import shorten
 MAX_AGENTS = 500
 BATCH_CHARACTERS = 4 * 2**20
 BATCH_TRIALS = 1000
+CANCELLED = Trial.State.CANCELLED
 
 
 class _Arrival:
@@ -43,6 +44,7 @@ class _Arrival:
         )
         self.k = first.k
         self.task_ids: dict[str, int] = {}
+        self.spellings: Spellings = {}
         self.numbers: dict[str, set[int]] = defaultdict(set)
         self.batch: list[tuple[int, ImportedTrial]] = []
 
@@ -52,11 +54,9 @@ class _Arrival:
         while trial.number is None and number in taken:
             number += 1
         if number in taken:
-            raise Refusal(
-                f"{trial.place}: trial {number} of the task “{trial.task.id}” is in the file twice."
-            )
+            raise Refusal(f"{trial.place}: try {number} of the task “{trial.task.id}” is in the file twice.")
         if not 0 <= number < 2**31 - 1:
-            raise Refusal(f"{trial.place}: a trial's number counts from 0 or 1, and {number} does not.")
+            raise Refusal(f"{trial.place}: a try's number counts from 0 or 1, and {number} does not.")
         taken.add(number)
         if trial.result.outcome == Outcome.FAILED and not trial.result.claim:
             trial.result.claim = claim_by_wording(trial.result.messages)
@@ -65,14 +65,20 @@ class _Arrival:
     def flush(self) -> None:
         campaign = self.campaign
         new = {t.task.id: t.task for _, t in self.batch if t.task.id not in self.task_ids}
-        self.task_ids |= zip(new, add_tasks(campaign, new.values()), strict=True)
-        results = [
-            (Trial(campaign=campaign, task_id=self.task_ids[trial.task.id], number=number), trial.result)
+        self.task_ids |= zip(new, add_tasks(campaign, new.values(), self.spellings), strict=True)
+        rows = [
+            Trial(campaign=campaign, task_id=self.task_ids[trial.task.id], number=number, state=CANCELLED)
             for number, trial in self.batch
+        ]
+        results = [
+            (row, trial.result)
+            for row, (_, trial) in zip(rows, self.batch, strict=True)
+            if not trial.is_cancelled
         ]
         keep_records(campaign, results)
         count_results(campaign, results)
-        Trial.objects.bulk_create(trial for trial, _ in results)
+        Trial.objects.bulk_create(rows)
+        campaign.trials_total += len(rows)
         self.batch = []
 
     def finish(self) -> Campaign:
@@ -82,14 +88,14 @@ class _Arrival:
             campaign.trials.update(number=F("number") + 1)
         counts = map(scored, campaign.tasks.values_list("tally", flat=True))
         campaign.k = self.k if self.k and 0 < self.k <= 10_000 else usual_count(counts)
-        campaign.trials_total = campaign.trials_done
-        set_status(campaign, Campaign.Status.FINISHED, timezone.now())
+        is_whole = campaign.trials_done == campaign.trials_total
+        set_status(campaign, Status.FINISHED if is_whole else Status.CANCELLED, timezone.now())
         return campaign
 
 
 @transaction.atomic
 def import_results(member: Membership, file: IO[bytes], filename: str, name: str = "") -> list[Campaign]:
-    """A finished campaign for each agent in the file, or nothing at all."""
+    """An ended campaign for each agent in the file, or nothing at all."""
     arrivals: dict[tuple[str, ...], _Arrival] = {}
     held = 0
     for count, trial in enumerate(read_results(file, filename), 1):

@@ -16,3 +16,4 @@ class ImportedTrial:
     agent_version: str = ""
     campaign: str = ""  # A name for the campaign, where the source has one.
     k: int | None = None
+    is_cancelled: bool = False  # It never ended, so its result says nothing.

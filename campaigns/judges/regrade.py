@@ -11,7 +11,7 @@ from campaigns.agents.versions import named, save_settings
 from campaigns.engine.lifecycle import begin
 from campaigns.engine.models import Campaign, CampaignTask, Trial
 from campaigns.engine.start import refuse_unpriced, with_stored_graders
-from campaigns.engine.writing import BATCH, Recorded, add_recorded, add_tasks, write_campaign
+from campaigns.engine.writing import BATCH, Recorded, add_recorded, add_tasks, copy_cancelled, write_campaign
 from campaigns.environments.versions import (
     campaign_environment,
     named_environment,
@@ -78,6 +78,7 @@ def regrade(member: Membership, campaign: Campaign, spec: RegradeSpec) -> Campai
     for judge in spec.judges:
         save_settings(member, judge)
     again = _start(member, campaign, spec, tasks, trials, golden_version=golden_version, **kept)
+    copy_cancelled(again, campaign.original)
     audit.record(member, "campaign.regraded", f"graded {campaign} again, as {again}", campaign=again.pk)
     return again
 

@@ -60,7 +60,10 @@ def tally_of(result: TrialResult) -> Tally:
 
 def is_unpriced(result: TrialResult) -> bool:
     """The agent worked at an unknown price. A call that failed outright has no bill to miss."""
-    failed_outright = (result.reason or result.outcome == Outcome.ERROR) and not result.usage
+    has_replied = bool(result.messages) and result.messages[-1].role == "assistant"
+    failed_outright = (
+        result.outcome == Outcome.ERROR or (result.reason and not has_replied)
+    ) and not result.usage
     return result.cost is None and not failed_outright
 
 

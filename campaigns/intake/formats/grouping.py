@@ -1,13 +1,12 @@
 """A table's rows are grouped by agent and task, so a slip in either would change the figures unseen."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from campaigns.intake.trials import ImportedTrial
 from evalhub.files.cells import cell_text, name_key
-from evalhub.text import quoted, searchable
+from evalhub.text import folded, quoted, searchable
 
 # Other columns may differ from try to try, as a seed or a note does. These say which task it is.
 _PARTS = (
@@ -25,7 +24,7 @@ class EarlierRows:
 
     def with_known_agent(self, trial: ImportedTrial) -> ImportedTrial:
         """With the agent's name as it was first spelt."""
-        agent = self.agents.setdefault(unicodedata.normalize("NFKC", trial.agent).casefold(), trial.agent)
+        agent = self.agents.setdefault(folded(trial.agent), trial.agent)
         if "" in self.agents and len(self.agents) > 1:
             raise ValueError("some rows name their “agent” and some do not; fill it in on every row")
         return replace(trial, agent=agent)

@@ -49,7 +49,7 @@ _OUTCOMES = {
         Outcome.PASSED: "true t yes y pass passed success ok correct evet doğru geçti başarılı",
         Outcome.FAILED: "false f no n fail failed failure incorrect hayır yanlış kaldı başarısız",
         Outcome.ERROR: "error errored crashed hata",
-        Outcome.UNSCORED: "unscored",
+        Outcome.UNSCORED: "unscored cancelled",
     }.items()
     for word in words.split()
 }
@@ -73,6 +73,7 @@ def trial_row(trial: ImportedTrial) -> dict[str, Any]:
         "trial": trial.number,
         "passed": _VERDICTS[result.outcome],
         **result.model_dump(mode="json", exclude={"messages"}),
+        "outcome": "cancelled" if trial.is_cancelled else result.outcome.value,
         "campaign": trial.campaign,
         "agent": trial.agent,
         "agent_version": trial.agent_version,
@@ -141,7 +142,10 @@ def _trial(place: str, row: dict[str, Any], others: dict[str, Any], is_grid: boo
         cell_text(row.get(key)).strip() for key in ("agent", "agent_version", "campaign")
     )
     number, k = (whole_number(_number(row, field), f"“{field}”") for field in ("trial", "k"))
-    return ImportedTrial(place, task, _result(row, task), number, agent, version, campaign, k or None)
+    result = _result(row, task)
+    said = (name_key(cell_text(row.get(field))[:100]) for field in ("passed", "outcome"))
+    is_cancelled = result.outcome is Outcome.UNSCORED and "cancelled" in said
+    return ImportedTrial(place, task, result, number, agent, version, campaign, k or None, is_cancelled)
 
 
 def _result(row: dict[str, Any], task: Task) -> TrialResult:

@@ -19,6 +19,18 @@ def test_spellings_of_one_agent_or_task_are_one(upload):
     assert (report["agent"], report["tasks"], report["k"]) == ("Café", 1, 3)
 
 
+def test_spellings_of_one_slice_are_one(upload, monkeypatch):
+    monkeypatch.setattr("campaigns.intake.importing.BATCH_TRIALS", 1)
+    [report] = upload("task,passed,risk,tags", "a,1,kritik,İade", 'b,0,KRİTİK,"iade,IADE"', "c,0,Kritik,")
+    found = {name: [(one["value"], one["tasks"]) for one in own] for name, own in report["slices"].items()}
+    assert found == {"risk": [("kritik", 3)], "tag": [("İade", 2)]}
+
+
+def test_an_answer_without_a_verdict_or_a_cost_is_not_free(upload):
+    [report] = upload("task,passed,output,cost", "a,1,x,0.1", "b,,a long answer,", "c,error,,")
+    assert (report["cost"]["total"], report["cost"]["unpriced_trials"]) == (None, 1)
+
+
 def test_two_versions_of_an_agent_are_not_pooled(upload):
     reports = upload("agent,version,task,passed", "bot,1.9,a,1", "bot,1.10,a,0")
     assert [(one["agent_version"], one["mean"]["value"]) for one in reports] == [("1.9", 1), ("1.10", 0)]

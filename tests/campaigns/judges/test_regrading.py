@@ -1,4 +1,5 @@
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 
 from campaigns.engine.models import Campaign, Transcript
 from tests.judging import import_rows, judge_at, judge_calls, says, script_judge, shown
@@ -33,6 +34,21 @@ def test_it_is_a_new_campaign_that_does_not_call_or_pay_for_the_agent(run, servi
     third = regraded(run, again["id"], judges=[])
     assert (third["trials"], third["cost"]["grading"]) == (first["trials"], 0)
     assert Campaign.objects.get(pk=third["id"]).origin_id == first["id"]
+
+
+def test_a_cancelled_campaign_stays_so_when_graded_again_or_exported(run, service):
+    service.script = lambda call: {"output": "say 0"} if call.body["input"] == "say 0" else status(401)
+    first = run(3, concurrency=1, gate=[{"metric": "mean", "min": 0.8}])
+    run.api.post(f"campaigns/{first['id']}/cancel/")
+    again = regraded(run, first["id"])
+    assert (again["status"], again["mean"]["value"]) == ("cancelled", 1)
+    assert run.api.get(f"campaigns/{again['id']}/gate/").json()["verdict"] == "undecided"
+
+    export = b"".join(run.api.get(f"campaigns/{again['id']}/export/").streaming_content)
+    [copy] = run.api.post("imports/", files={"file": SimpleUploadedFile("export.jsonl", export)}).json()
+    assert copy | {"id": again["id"]} == again
+    for one in (first, again, copy):
+        assert (run.state(one["id"])["trials_done"], run.state(one["id"])["trials_total"]) == (1, 6)
 
 
 def test_corrected_answers_count_only_where_the_question_is_the_same(run):

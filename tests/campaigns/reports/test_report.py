@@ -89,7 +89,7 @@ def test_cost_per_success_includes_the_failures(api):
 def test_a_doubled_trial_refuses_the_whole_file(api):
     rows = [{"task": f"t{n}", "trial": 1, "passed": True} for n in [*range(1500), 7]]
     file = SimpleUploadedFile("r.jsonl", "\n".join(map(json.dumps, rows)).encode())
-    assert "1501: trial 1 of the task “t7”" in api.post("imports/", files={"file": file}).json()["detail"]
+    assert "1501: try 1 of the task “t7”" in api.post("imports/", files={"file": file}).json()["detail"]
     assert not Campaign.objects.exists()
 
 
