@@ -29,6 +29,15 @@ def percent(fraction: float | None, digits: int = 0) -> str:
     return f"{number:.{digits}f}%"
 
 
+def digits_to_add_up(whole: float, *parts: float) -> int | None:
+    """The decimals, 0 or 1, at which a sum of percentages still holds once rounded. None: at neither."""
+    for digits in (0, 1):
+        total, *shares = (round(tipped(share * 10 ** (2 + digits))) for share in (whole, *parts))
+        if total == sum(shares):
+            return digits
+    return None
+
+
 def points(difference: float | None, digits: int = 1) -> str:
     """A signed difference of two rates, in percentage points."""
     if difference is None:

@@ -49,6 +49,16 @@ def trial_cells(cells: list[Any], current: object = None) -> SafeString:
     return mark_safe("".join(links))
 
 
+@register.simple_tag
+def gap_rounding(mean: Any, pass_hat: Any, gap: Any) -> dict[str, Any]:
+    """How to show the three, so that rounding does not look like a wrong subtraction."""
+    values = [estimate["value"] for estimate in (mean, pass_hat, gap) if estimate]
+    if len(values) < 3 or abs(values[0] - values[1] - values[2]) > 1e-6:  # Not over the same tasks.
+        return {"digits": 0, "note": ""}
+    digits = wording.digits_to_add_up(*values)
+    return {"digits": digits or 0, "note": "Worked out before rounding." if digits is None else ""}
+
+
 @register.filter
 def markdown(source: str) -> SafeString:
     return mark_safe(nh3.clean(_markdown.render(source), url_schemes={"http", "https", "mailto"}))
