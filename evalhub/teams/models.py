@@ -45,8 +45,12 @@ class User(AbstractBaseUser):
         return not self.email.endswith(NO_PERSON)
 
     @property
+    def is_command_line(self) -> bool:
+        return self.email == COMMAND_LINE
+
+    @property
     def is_service(self) -> bool:
-        return not self.is_person and self.email != COMMAND_LINE
+        return not self.is_person and not self.is_command_line
 
     @property
     def uses_sso(self) -> bool:

@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 
 from evalhub import text, wording
+from evalhub.teams.models import COMMAND_LINE, NO_PERSON
 from evalhub.transcripts.display import place_in_words
 
 register = template.Library()
@@ -68,6 +69,17 @@ def markdown(source: str) -> SafeString:
 def backticks(sentence: str) -> SafeString:
     """What stands in backticks is set as code. All of it stays text."""
     return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+
+
+@register.filter
+def named(record: str) -> str:
+    """The trail knows the command line and services by made-up addresses, which mean nothing to a reader."""
+
+    def name(found: re.Match[str]) -> str:
+        words = "the command line" if found[0] == COMMAND_LINE else f"the service {found[1]}"
+        return words if found.start() else words.capitalize()
+
+    return re.sub(rf"(?<![\w.+-])([\w-]+){re.escape(NO_PERSON)}(?!\.?[\w-])", name, record)
 
 
 @register.filter
