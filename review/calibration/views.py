@@ -22,7 +22,7 @@ from review.calibration.standing import (
     set_trust_policy,
     trust_policy,
 )
-from review.calibration.wording import corrected_sentence, standing_sentence
+from review.calibration.wording import corrected_sentence, standing_sentence, unlike_the_table
 from review.queue.claims import free_items, progress_of, samples_for
 from review.queue.labels import shown_labels, unsettled
 from review.queue.models import Sample
@@ -116,6 +116,7 @@ def _calibration(request: TeamRequest, assessment: Assessment, context: dict[str
     context |= {
         "assessment": assessment,
         "sentence": standing_sentence(assessment),
+        "unlike_the_table": unlike_the_table(assessment),
         "reviewers": reviewer_agreement({reading.sample.pk for reading in assessment.readings}),
     }
     if request.htmx:

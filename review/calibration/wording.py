@@ -59,3 +59,17 @@ def standing_sentence(assessment: Assessment) -> str:
     if assessment.short_of == ["passes"]:
         return "Reviewers have met too little good work to tell whether it accepts it."
     return f"More labels are needed, of good work and of failures, to show that it reaches {bar} on both."
+
+
+def unlike_the_table(assessment: Assessment) -> list[str]:
+    """Each rate that is not what a reader gets by dividing the table's counts."""
+    rates, counts = assessment.rates, assessment.rates["confusion"]
+    rows = [
+        (rates["accepts_good"], counts["both_pass"], counts["judge_too_strict"], "good tries accepted"),
+        (rates["catches_failures"], counts["both_fail"], counts["judge_too_lenient"], "failures caught"),
+    ]
+    return [
+        f"{percent(rate['value'])}, when the table has {right:,} of {right + wrong:,} {what} ({plain})"
+        for rate, right, wrong, what in rows
+        if rate and right + wrong and (plain := percent(right / (right + wrong))) != percent(rate["value"])
+    ]

@@ -108,6 +108,7 @@ def test_the_table_counts_labels_and_the_rates_weigh_them(api, pages):
     assert outcome["catches_failures"]["value"] == pytest.approx(0.1)
     page = pages.get(f"/campaigns/{campaign}/calibration/?cell=both_fail").text
     assert page.count("The file marks this try as failed.") == page.count("&lt;b&gt;wrong") == 2
+    assert "Why 10%, when the table has 2 of 8 failures caught (25%)?" in page
 
 
 def test_a_nearly_perfect_agent_leaves_few_failures_and_the_page_says_so(api, pages):
@@ -117,6 +118,7 @@ def test_a_nearly_perfect_agent_leaves_few_failures_and_the_page_says_so(api, pa
     assert calibration(api, campaign)["outcome"]["short_of"] == ["failures"]
     page = pages.get(f"/campaigns/{campaign}/calibration/").text
     assert "too few failures" in page
+    assert "when the table has" not in page
     assert "may be too kind" in page
 
 
