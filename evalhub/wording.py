@@ -65,6 +65,17 @@ def money(dollars: float | None) -> str:
     return f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.{4 if dollars >= 0.001 else 6}f}"
 
 
+def rough_money(dollars: float | None) -> str:
+    """A forecast, to two significant digits: more would promise what it cannot know."""
+    if dollars is None or dollars < 0.000001:
+        return money(dollars)
+    rounded = float(f"{dollars:.2g}")
+    if rounded >= 10:
+        return f"${rounded:,.0f}"
+    whole, _, decimals = f"{rounded:.7f}".rstrip("0").partition(".")
+    return f"${whole}.{decimals:0<2}"
+
+
 def day_and_month(day: date) -> str:
     return f"{day.day} {day:%b}"
 

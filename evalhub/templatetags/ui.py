@@ -32,6 +32,7 @@ def _tolerant(write: Callable[..., str]) -> Callable[..., str]:
 
 for _write in (wording.percent, wording.points, wording.span, wording.money, wording.duration):
     register.filter(_write.__name__, _tolerant(_write))
+register.filter("rough_money", _tolerant(wording.rough_money))
 register.filter(wording.change_from)
 register.filter(text.counted)
 register.filter(text.shorten)

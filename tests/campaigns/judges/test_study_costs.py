@@ -25,7 +25,7 @@ def test_the_likely_cost_is_shown_before_anything_starts(service, api, pages, ju
     audit = pages.post(f"/judges/{judge}/audit/", {"campaign": campaign, "transcripts": 25}, headers=HTMX)
     assert words(audit) == "100 calls to a judge, for about $1.00."
     again = pages.post(f"/campaigns/{campaign}/regrade/", {"judges": judge}, headers=HTMX)
-    assert words(again).startswith("30 calls to a judge, for about $0.30")
+    assert words(again).startswith("30 calls to a judge, for about $0.30.")
     assert Campaign.objects.count() == 1
 
 
