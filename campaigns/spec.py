@@ -220,7 +220,10 @@ class CampaignSpec(Grading, RunSettings):
             if self.environment:
                 self.environment.check_task(task)
             elif task.expected_state:
-                raise ValueError("it has an expected_state, but the campaign has no environment")
+                raise ValueError(
+                    "it has an expected state, but the campaign has no environment to check that in. "
+                    "Give the campaign an environment"
+                )
         except ValueError as error:
             raise Refusal(f"The task “{task.mention}”: {error}.") from None
 

@@ -67,7 +67,6 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
     tab = tab if tab in TABS else "slices" if report.slices else "dimensions"
     context = {
         "campaign": campaign,
-        "nav_section": _section_of(campaign),
         "report": report,
         "seconds_left": seconds_left(campaign),
         "poll_seconds": 2 + report.tasks // 2000,
@@ -88,10 +87,6 @@ def campaign_page(request: TeamRequest, campaign_id: int) -> HttpResponse:
         "tab_template": f"campaigns/reports/_tab_{tab}.html",
     }
     return render(request, "campaigns/reports/campaign.html", context)
-
-
-def _section_of(campaign: Campaign) -> str:
-    return "production" if campaign.is_production else "campaigns"
 
 
 def _first_error(campaign: Campaign, report: Report) -> Trial | None:
@@ -139,7 +134,7 @@ def trial_page(request: TeamRequest, trial_id: int) -> HttpResponse:
     context = {
         # Who comes from a release gets the page without the engineers' tools.
         "release_id": release_id,
-        "nav_section": "releases" if release_id else _section_of(trial.campaign),
+        "nav_section": "releases" if release_id else None,
         **objections_first(result),
         "trial": trial,
         "campaign": trial.campaign,

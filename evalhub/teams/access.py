@@ -22,7 +22,9 @@ def demand(member: Membership | None, ability: Ability) -> None:
     if not member:
         raise PermissionDenied("You are not in a team. Ask an admin for an invitation.")
     if not member.can(ability):
-        raise PermissionDenied(f"This needs the role {' or '.join(ability.value)} in {member.team}.")
+        *others, last = ability.value
+        roles = f"{', '.join(others)} or {last}" if others else last
+        raise PermissionDenied(f"This needs the {roles} role in {member.team}.")
 
 
 def requires(ability: Ability) -> Callable[[View], View]:

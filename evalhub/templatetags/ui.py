@@ -141,4 +141,6 @@ def rate(estimate: Any) -> dict[str, Any]:
 def current(context: Any, *sections: str) -> str:
     """Marks the navigation link whose section the address is in, or that the view gives as `nav_section`."""
     here = context.get("nav_section") or context["request"].path_info.strip("/").split("/")[0]
+    if here in ("campaigns", "trials") and getattr(context.get("campaign"), "is_production", False):
+        here = "production"  # A judged day is a campaign, and so are its pages' addresses.
     return mark_safe(' aria-current="page"') if here in sections else ""

@@ -1,6 +1,7 @@
 import re
 from datetime import timedelta
 
+from tests.conftest import browser_of
 from tests.support import import_table
 from tests.traffic import arrive, day, settle, watch
 
@@ -29,8 +30,23 @@ def test_a_judged_day_stays_under_production(team, api, pages, worker, monkeypat
     watch(api)
     settle()
     campaign = day(api, 2)["campaign"]
-    for path in (f"/campaigns/{campaign}/", first_trial(api, campaign)):
+    parts = ("", "failures/", "forks/", "regrade/", "calibration/", "samples/new/")
+    for path in (*(f"/campaigns/{campaign}/{part}" for part in parts), first_trial(api, campaign)):
         assert whereabouts(pages, path) == ("Production", "Production")
+    assert "Search the conversations" in pages.get(f"/campaigns/{campaign}/").text
+
+
+def test_the_pages_of_an_ordinary_campaign_stay_under_campaigns(api, pages):
+    campaign = import_table(api, {"a": "10"})["id"]
+    assert whereabouts(pages, f"/campaigns/{campaign}/failures/") == ("Campaigns", "Campaigns")
+    assert "Search the tasks" in pages.get(f"/campaigns/{campaign}/").text
+    assert "Find unstable steps</nav>" in pages.get(f"/campaigns/{campaign}/analyze/").text
+
+
+def test_a_closed_page_lists_the_roles_that_open_it(join):
+    reviewer = browser_of(join("reviewer"))
+    assert "This needs the viewer, editor, approver or admin role in" in reviewer.get("/releases/").text
+    assert "This needs the admin role in" in reviewer.get("/audit/").text
 
 
 def test_setup_leads_to_agents_judges_and_environments(pages):

@@ -80,6 +80,7 @@ class Action(Schema):
 
     title: ClassVar[str]
     verb: ClassVar[str]
+    does: ClassVar[str]  # For a page, before the collection's name.
 
     collection: Name
     requires: dict[str, str] = Field(
@@ -164,6 +165,7 @@ def _key(value: Any) -> str:
 
 class Get(OnRecord):
     title, verb = "Get a record", "get"
+    does = "reads a record of"
     collection: Name = _collection("get")
 
     def apply(self, state: State, scope: dict[str, Any]) -> tuple[Any, State]:
@@ -172,6 +174,7 @@ class Get(OnRecord):
 
 class Search(Action):
     title, verb = "Search records", "search"
+    does = "searches"
     collection: Name = _collection("search")
     where: str | None = Field(
         None,
@@ -192,6 +195,7 @@ class Search(Action):
 
 class Create(Action):
     title, verb = "Create a record", "create"
+    does = "adds a record to"
     collection: Name = _collection("create")
     id: str | None = Field(None, title="Its id", description="An expression. Empty: COLLECTION-1, -2, …")
     values: dict[str, JsonValue] = _values(
@@ -212,6 +216,7 @@ class Create(Action):
 
 class Update(OnRecord):
     title, verb = "Update a record", "update"
+    does = "changes a record of"
     collection: Name = _collection("update")
     values: dict[str, JsonValue] = _values(
         "One field a line; = starts an expression.", alias="set", min_length=1
@@ -225,6 +230,7 @@ class Update(OnRecord):
 
 class Delete(OnRecord):
     title, verb = "Delete a record", "delete"
+    does = "deletes a record from"
     collection: Name = _collection("delete")
 
     def apply(self, state: State, scope: dict[str, Any]) -> tuple[Any, State]:

@@ -33,6 +33,7 @@ def test_the_form_holds_a_whole_definition_and_gives_it_back_unchanged(pages, ap
 def test_a_download_is_the_same_version_and_a_version_never_changes(pages, api):
     page = pages.post("/environments/new/?way=yaml", {"definition": EXAMPLE.read_text()}, follow=True)
     assert "cancel_order" in page.text and "shop" in pages.get("/environments/").text
+    assert "Reads a record of orders." in page.text and "then adds a record to refunds" in page.text
     version = EnvironmentVersion.objects.get()
     written = load_yaml(pages.get(f"/environments/{version.pk}/yaml/").text)
     assert api.post("environments/", written).json()["id"] == version.pk
@@ -96,7 +97,7 @@ def test_the_campaign_form_folds_what_is_unused_and_says_what_the_tasks_need(pag
         posted |= {"golden_set": first.golden_version.golden_set_id, "agent": first.agent_id}
         return " ".join(pages.post("/campaigns/new/forecast/", posted).context["warnings"])
 
-    assert "the campaign has no environment" in warnings()
+    assert "Give the campaign an environment." in warnings() and "expected_state" not in warnings()
     assert "needs an expected answer" in warnings(environment=first.environment_id, checks="0:contains")
     assert not warnings(environment=first.environment_id)
 

@@ -246,7 +246,7 @@ def test_a_probe_asks_the_teams_api_once_and_its_answer_is_kept(run, service):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"environment": None}, "has an expected_state, but the campaign has no environment"),
+        ({"environment": None}, "has an expected state, but the campaign has no environment"),
         ({"environment": "shopp"}, "no stored environment"),
         ({"environment": None, "faults": [{"kind": "error"}]}, "the campaign has no environment"),
         ({"faults": [{"kind": "lost_replay"}]}, "did you mean “lost_reply”"),

@@ -58,12 +58,15 @@ def test_silent_failures_are_a_rate_beside_the_loud_ones_and_fail_a_gate(run, se
     assert verdict(api, run(saying("I can't.", "refund 7"), gate=GATE))["verdict"] == "met"
 
 
-def test_unclear_wording_meets_no_gate_until_a_model_has_read_it(run, service, api):
+def test_unclear_wording_meets_no_gate_until_a_model_has_read_it(run, service, api, pages):
     told = chat_reply('{"reason": "It says so in German.", "verdict": "pass"}')
     service.script = lambda call: told if "model" in call.body else {"output": call.body["input"]}
     report = run(saying("Erledigt.", "refund 7"), gate=GATE)
     assert (report["silent_failure_rate"], report["failures"]["untold"]) == (None, 2)
     assert verdict(api, report)["verdict"] == "undecided"
+    trials = api.get(f"campaigns/{report['id']}/trials/").json()["results"]
+    failed = next(trial["id"] for trial in trials if trial["outcome"] == "failed")
+    assert "It is unclear whether the user could tell" in pages.get(f"/trials/{failed}/").text
 
     judge = {"kind": "openai-chat", "url": service.url, "model": "m"}
     again = run.report(api.post(f"campaigns/{report['id']}/regrade/", {"claim_judge": judge}).json()["id"])
