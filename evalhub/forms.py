@@ -173,7 +173,8 @@ class Rows:
             schema, prefix=f"{self.prefix}-{id}", fixed={self.key: kind} if self.key else {}, **kwargs
         )
         title = getattr(schema, "title", kind)
-        return {"id": id, "kind": kind, "title": title, "help": schema.__doc__ or "", "form": form}
+        row = {"id": id, "kind": kind, "title": title, "help": schema.__doc__ or "", "form": form}
+        return row | {"is_new": not kwargs.get("initial")}
 
     def blank_rows(self) -> Iterator[dict[str, Any]]:
         return (self._row("__id__", kind) for kind in self.kinds)

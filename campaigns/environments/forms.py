@@ -75,13 +75,23 @@ class EnvironmentForm:
             raise Refusal("Something below needs mending.")
         given = self.settings.value.dump() | {"policy": self.policy.values}
         if self.is_service:
-            return parse_environment(given)
+            return self._parse(given)
         collections = {row["name"]: row["records"] for row in self.collections.values}
         if len(collections) < len(self.collections.rows):
             raise Refusal("Two collections have the same name.")
         if not collections or not self.tools.rows:
             raise Refusal("An environment needs at least one collection and one tool.")
-        return parse_environment(given | {"collections": collections, "tools": self.tools.values})
+        return self._parse(given | {"collections": collections, "tools": self.tools.values})
+
+    def _parse(self, given: dict[str, Any]) -> Environment:
+        """A refusal names its place, such as tools[3], and the page unfolds that row."""
+        try:
+            return parse_environment(given)
+        except Refusal as refusal:
+            for rows in (self.tools, self.policy):
+                for number, row in enumerate(rows.rows):
+                    row["is_refused"] = f"{rows.prefix}[{number}]" in str(refusal)
+            raise
 
 
 class DefinitionForm(Form):

@@ -29,6 +29,10 @@ def test_the_form_holds_a_whole_definition_and_gives_it_back_unchanged(pages, ap
     page = pages.post("/environments/new/", posted).text
     assert "tools[3] (cancel_order).requires.Too late" in page and "did you mean “status”" in page
 
+    posted["tools-3-requires"], posted["tools-1-name"] = "", "not a name"
+    page = pages.post(f"/environments/{stored['id']}/change/", posted).text
+    assert page.count("<details open>") == page.count("<details open><summary>not a name<") == 1
+
 
 def test_a_download_is_the_same_version_and_a_version_never_changes(pages, api):
     page = pages.post("/environments/new/?way=yaml", {"definition": EXAMPLE.read_text()}, follow=True)
