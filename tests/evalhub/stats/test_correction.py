@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from evalhub.stats.correction import correct, expected_widths
+from evalhub.stats.correction import bound, correct, expected_widths
 from evalhub.stats.intervals import estimate
 from evalhub.stats.reliability import pass_hat
 from evalhub.stats.sampling import Label, allocate, draw, stratum_sizes, task_stratum, trial_stratum
@@ -110,6 +110,20 @@ def test_corrected_intervals_hold_the_truth(by, least):
         shares = summary(f"{figure} by {by}", shares)
         assert shares.min() >= 0.87  # 100 runs measure one setting to ±0.05.
         assert least <= shares.mean() <= 0.99
+
+
+@pytest.mark.parametrize(("by", "name", "k"), [("task", "pass_hat", 4), ("trial", "mean", 1)])
+def test_the_worst_view_of_unscored_tries_holds_its_truth(by, name, k):
+    """One task in ten has a fifth try, with no verdict."""
+    random, shares = np.random.default_rng(5), []
+    for agent, _, samples in reviewed_campaigns(by)[1::3]:
+        truth, hits = true_pass_hat(agent, k) * (0.9 + 0.1 * (5 - k) / 5), []
+        for population, labels, _ in samples:
+            tries = {task: 4 + (random.random() < 0.1) for task in population}
+            found = bound(name, population, by, labels, k, tries, dict.fromkeys(tries, 1), passed=False)
+            hits.append(holds(found.figure, truth))
+        shares.append(np.mean(hits))
+    assert summary(f"{name} at worst, by {by}", shares).mean() >= 0.92
 
 
 @pytest.mark.parametrize(
