@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from campaigns.engine.models import Campaign
+from campaigns.gates import in_slice
 from campaigns.reports.report import FACETS
 from evalhub.api import TeamAPI
 from evalhub.stats.agreement import Standing
@@ -15,6 +16,7 @@ from review.calibration.corrected import Findings, automatic_figures, corrected_
 from review.calibration.readings import counted_readings
 from review.calibration.standing import Assessment, assess, assess_judge, reviewer_agreement
 from review.calibration.wording import corrected_sentence
+from review.queue.models import Verdict
 from review.queue.samples import judges_of
 
 
@@ -74,10 +76,19 @@ class CampaignCalibration(TeamAPI):
         where = {facet: request.query_params[facet] for facet in FACETS if facet in request.query_params}
         figures, automatic = corrected_figures(campaign, where), automatic_figures(campaign, where)
         found = [Findings(sample) for sample in samples_of(campaign) if sample.is_random]
-        outcome = assess(counted_readings(campaign))
+        facets = dict(campaign.tasks.values_list("key", "facets")) if where else {}
+
+        def is_asked_for(task: str) -> bool:
+            return in_slice(facets.get(task, {}), where)
+
+        def assess_here(judge: dict[str, Any] | None = None) -> Assessment:
+            return assess([one for one in counted_readings(campaign, judge) if is_asked_for(one.task)])
+
+        rows = [row for findings in found for row in findings.rows if row.verdict and is_asked_for(row.task)]
+        outcome = assess_here()
         calibration = {
-            "labels": len({row.trial_id for findings in found for row in findings.settled}),
-            "unsure": sum(findings.unsure for findings in found),
+            "labels": len({row.trial_id for row in rows if row.verdict != Verdict.UNSURE}),
+            "unsure": sum(row.verdict == Verdict.UNSURE for row in rows),
             "provisional": figures.is_provisional,
             "simulated": any(findings.is_simulated for findings in found),
             "summary": corrected_sentence(figures, automatic, campaign.k),
@@ -86,9 +97,7 @@ class CampaignCalibration(TeamAPI):
             "outcome": _calibrated(outcome, outcome),
             "judges": [
                 {"name": judge["name"], "version": judge["version"]}
-                | _calibrated(
-                    assess(counted_readings(campaign, judge)), assess_judge(judge["name"], judge["version"])
-                )
+                | _calibrated(assess_here(judge), assess_judge(judge))
                 for judge in judges_of(campaign)
             ],
             "reviewers": vars(reviewer_agreement({findings.sample.pk for findings in found})),

@@ -62,9 +62,9 @@ class Findings:
     def corrected(self, k: int) -> Corrected:
         return correct(self.sample.population, self.by, self.labels(), k)
 
-    def weights(self) -> dict[int, float]:
+    def weights(self, unsure_passes: bool | None = None) -> dict[int, float]:
         """By item, averaging 1, so that pooled samples count by their labels. Empty while too few."""
-        labels, population = self.labels(), self.sample.population
+        labels, population = self.labels(unsure_passes), self.sample.population
         units = {(label.task, label.stratum) for label in labels} if self.by == "task" else labels
         if not sampling.has_enough(
             sampling.stratum_sizes(population, self.by), Counter(unit[1] for unit in units)
@@ -72,7 +72,8 @@ class Findings:
             return {}
         weights = sampling.stratum_weights(population, self.by, labels)
         scale = len(labels) / sum(weights[label.stratum] for label in labels)
-        return {row.id: weights[row.stratum] * scale for row in self.finished if row.verdict != "unsure"}
+        counted = (row for row in self.finished if row.verdict != "unsure" or unsure_passes is not None)
+        return {row.id: weights[row.stratum] * scale for row in counted}
 
 
 @dataclass

@@ -25,6 +25,7 @@ class Reading:
     campaign: Campaign
     task: str
     number: int
+    fingerprint: str  # Tells apart the tasks that different sets give one id.
     reviewer: bool
     judge: bool
     reason: str  # The judge's.
@@ -40,8 +41,11 @@ class Reading:
         return [label.note for label in self.labels if label.note and label.verdict == self.item.verdict]
 
 
-def readings_of(campaign: Campaign, judge: str | None = None) -> list[Reading]:
-    """For one of the campaign's judges, or else its overall outcome. Disputed tasks are left out."""
+def readings_of(campaign: Campaign, judge: str | None = None, *, at_worst: bool = False) -> list[Reading]:
+    """For one of the campaign's judges, or else its overall outcome. Disputed tasks are left out.
+
+    `at_worst`, an unsure item is a failure, and a bare failure that nothing caught is every judge's.
+    """
     samples = samples_of(campaign)
     labelled = Item.objects.filter(sample__in=samples).exclude(verdict="").values("task__key")
     trials = Trial.objects.filter(task__in=campaign.tasks.filter(key__in=labelled)).exclude(outcome="")
@@ -55,17 +59,22 @@ def readings_of(campaign: Campaign, judge: str | None = None) -> list[Reading]:
     readings = []
     for sample in samples:
         findings = Findings(sample)
-        weights = findings.weights() if sample.is_random else {}
-        answers = [_answer(row, sample, judge, is_only) for row in findings.settled]
+        weights = findings.weights(False if at_worst else None) if sample.is_random else {}
+        rows = findings.finished if at_worst else findings.settled
+        answers = [_answer(row, sample, judge, is_only) for row in rows]
         lacks_failures = None in answers
-        for row, reviewer in zip(findings.settled, answers, strict=True):
+        for row, reviewer in zip(rows, answers, strict=True):
             if (row.task, row.number) not in graded:
                 continue
             trial_id, fingerprint, outcome, result = graded[row.task, row.number]
             passed, reason = _score(result, judge) if judge else _outcome(outcome, result)
+            if judge and passed and outcome == Outcome.ERROR:
+                continue  # Reviewers fail the crash, of which a judge of safety was not asked.
+            if at_worst and reviewer is None and outcome == Outcome.PASSED and judge in sample.questions:
+                reviewer = False
             if passed is not None and reviewer is not None and (row.task, fingerprint) not in disputed:
-                trial, verdicts = (trial_id, campaign, row.task, row.number), (reviewer, passed, reason)
-                weight = weights.get(row.id, 0)
+                trial = (trial_id, campaign, row.task, row.number, fingerprint)
+                verdicts, weight = (reviewer, passed, reason), weights.get(row.id, 0)
                 readings.append(Reading(*trial, *verdicts, row, sample, weight, lacks_failures))
     return readings
 
@@ -98,14 +107,18 @@ def _answer(row: Row, sample: Sample, judge: str | None, is_only: bool) -> bool 
     return False if is_only and len(sample.questions) < 2 and not any(row.answers.values()) else None
 
 
-def counted_readings(campaign: Campaign, judge: dict[str, Any] | None = None) -> list[Reading]:
+def counted_readings(
+    campaign: Campaign, judge: dict[str, Any] | None = None, *, at_worst: bool = False
+) -> list[Reading]:
     """Those that may speak for or against: drawn at random, and not of a task that the judge was shown."""
     shown = set(judge.get("example_tasks", [])) if judge else set()
-    readings = readings_of(campaign, judge["name"] if judge else None)
+    readings = readings_of(campaign, judge["name"] if judge else None, at_worst=at_worst)
     return [reading for reading in readings if reading.sample.is_random and reading.task not in shown]
 
 
-def judged_campaigns(name: str, version: str | None = None) -> Iterator[tuple[Campaign, dict[str, Any]]]:
+def judged_campaigns(
+    name: str, version: str | None = None, url: str | None = None
+) -> Iterator[tuple[Campaign, dict[str, Any]]]:
     """For each campaign with samples, its fullest grading by this judge, and the judge as it was there.
 
     The latest wins a tie. One that was cancelled early must not hide what the judge got wrong before.
@@ -116,7 +129,9 @@ def judged_campaigns(name: str, version: str | None = None) -> Iterator[tuple[Ca
     for campaign in campaigns.order_by("-trials_done", "-id"):
         origin = campaign.origin_id or campaign.pk
         for judge in judges_of(campaign):
-            is_it = judge["name"] == name and version in (None, judge["version"])
+            is_it = (
+                judge["name"] == name and version in (None, judge["version"]) and url in (None, judge["url"])
+            )
             if is_it and campaign.has_ended and origin not in seen:
                 seen.add(origin)
                 yield campaign, judge

@@ -1,12 +1,15 @@
 """How far a judge, or a campaign's automatic outcome, can be trusted."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
+from campaigns.agents.models import JudgeVersion
 from evalhub.stats import agreement
 from evalhub.stats.agreement import Agreement, Pair, Standing
 from evalhub.teams import audit
@@ -15,7 +18,7 @@ from evalhub.wording import percent
 from review.calibration.models import TrustPolicy
 from review.calibration.readings import Reading, counted_readings, judged_campaigns, once_each
 from review.queue.labels import current_labels
-from review.queue.models import Label, Verdict
+from review.queue.models import Label, Sample, Verdict
 
 NEARLY_PERFECT = 0.85
 FEW_MISSES = 5
@@ -52,8 +55,7 @@ def assess(readings: list[Reading]) -> Assessment:
     life = timedelta(days=policy.days)
 
     def agreement_of(chosen: list[Reading]) -> Agreement:
-        pairs = [Pair(r.task, r.reviewer, r.judge, r.weight) for r in chosen if r.weight]
-        return agreement.assess(pairs, policy.bar)
+        return agreement.assess(list(_pairs(chosen)), policy.bar)
 
     ends = {r.sample.pk: r.sample.completed_at + life for r in readings if r.sample.completed_at}
     fresh_ends = {sample: end for sample, end in ends.items() if end > timezone.now()}
@@ -82,6 +84,22 @@ def assess(readings: list[Reading]) -> Assessment:
     )
 
 
+def _pairs(readings: list[Reading]) -> Iterator[Pair]:
+    """A slice with a sample of its own has more labels for its size, so each of them weighs less."""
+    by_campaign = defaultdict(list)
+    for reading in (reading for reading in readings if reading.weight):
+        by_campaign[reading.campaign.pk].append(reading)
+    for own in by_campaign.values():
+        labels: dict[Sample, float] = defaultdict(float)
+        for reading in own:
+            labels[reading.sample] += reading.weight
+        density = {sample: count / sample.drawn_from for sample, count in labels.items()}
+        weights = [r.weight / sum(density[s] for s in density if r.task in s.population) for r in own]
+        scale = sum(labels.values()) / sum(weights)
+        for r, weight in zip(own, weights, strict=True):
+            yield Pair((r.task, r.fingerprint), r.reviewer, r.judge, weight * scale)
+
+
 def _may_flatter(readings: list[Reading]) -> bool:
     """Among a nearly perfect agent's many passes, a sample by trial meets few of the failures missed."""
     by_trial = [reading for reading in readings if reading.weight and reading.sample.by == "trial"]
@@ -93,10 +111,12 @@ def _may_flatter(readings: list[Reading]) -> bool:
     return has_unread and sum(not reading.reviewer for reading in passed) < FEW_MISSES
 
 
-def assess_judge(name: str, version: str) -> Assessment:
-    """Over every campaign that this version graded."""
-    judged = judged_campaigns(name, version)
-    return assess([reading for campaign, judge in judged for reading in counted_readings(campaign, judge)])
+def assess_judge(judge: Mapping[str, Any], *, at_worst: bool = False) -> Assessment:
+    """Over every campaign that this version graded at this address. At another, another model may answer."""
+    name, version = judge["name"], judge["version"]
+    used = judge if "url" in judge else JudgeVersion.objects.get(name=name, version=version).settings
+    judged = judged_campaigns(name, version, used["url"])
+    return assess([r for campaign, one in judged for r in counted_readings(campaign, one, at_worst=at_worst)])
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def review_tab(request: TeamRequest, campaign_id: int) -> HttpResponse:
         {
             "judge": judge,
             "here": assess(counted_readings(campaign, judge)),
-            "overall": assess_judge(judge["name"], judge["version"]),
+            "overall": assess_judge(judge),
         }
         for judge in judges_of(campaign)
     ]
@@ -133,7 +133,7 @@ def _calibration(request: TeamRequest, assessment: Assessment, context: dict[str
 def judge_calibration(request: TeamRequest, judge_id: int) -> HttpResponse:
     judge = get_object_or_404(JudgeVersion, pk=judge_id)
     context = {"judge": judge, "to_sample": newest_graded_by(judge.name, judge.version)}
-    return _calibration(request, assess_judge(judge.name, judge.version), context)
+    return _calibration(request, assess_judge(judge.settings), context)
 
 
 @requires(Ability.VIEW)

@@ -104,7 +104,7 @@ def _three_ways(
 
 
 def assessments(judges: list[dict[str, Any]]) -> dict[str, Assessment]:
-    return {f"{one['name']} {one['version']}": assess_judge(one["name"], one["version"]) for one in judges}
+    return {f"{one['name']} {one['version']}": assess_judge(one) for one in judges}
 
 
 def standing_words(assessment: Assessment) -> str:
@@ -119,6 +119,11 @@ def judges_verdict(judges: list[dict[str, Any]]) -> dict[str, Any]:
     standings = {one.standing for one in found.values()}
     if "not_trusted" not in standings and "needs_labels" in standings:
         raise Undecided(reason)
+    if standings == {"trusted"} and any(assess_judge(j, at_worst=True).standing != "trusted" for j in judges):
+        raise Undecided(
+            f"{reason} But that hangs on items that reviewers were unsure of, "
+            "or failed without saying which judge should have."
+        )
     return {
         "verdict": "failed" if "not_trusted" in standings else "met",
         "certain": True,

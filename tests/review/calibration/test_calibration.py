@@ -11,7 +11,7 @@ from campaigns.engine.models import Campaign
 from review.calibration.corrected import corrected_figures
 from review.calibration.readings import counted_readings, labelled_trials
 from review.calibration.standing import assess_judge
-from review.queue.models import Sample
+from review.queue.models import Item, Sample
 from tests import support
 from tests.conftest import browser_of
 from tests.judging import import_rows
@@ -210,7 +210,7 @@ def test_each_of_several_judges_is_held_to_its_own_question(run, api, pages, jud
 def test_a_campaign_graded_again_inherits_labels_with_their_strata(run, api, judges):
     campaign = run(8, trials=1, judges=judges[:1])["id"]
     review(api, draw(api, campaign, size=5), lambda item: {"verdict": "fail"})
-    assert assess_judge("kind", "1").standing == "not_trusted"
+    assert assess_judge(judges[0]).standing == "not_trusted"
     changes = {"judges": judges[1:], "expected": {f"t{n}": "say" for n in range(8)}}
     again = run.report(api.post(f"campaigns/{campaign}/regrade/", changes).json()["id"])["id"]
     before, after = calibration(api, campaign), calibration(api, again)
@@ -229,6 +229,70 @@ def test_a_gate_that_rests_on_simulated_labels_says_so(run, api, pages, judges):
     # A judge's standing comes from every campaign that it graded.
     assert calibration(api, unsampled)["judges"][0]["simulated"]
     assert "Simulated labels" in pages.get(f"/campaigns/{unsampled}/review/").text
+
+
+def test_grading_again_at_another_address_earns_the_stored_judge_nothing(run, api, judges):
+    campaign = run(6, trials=1, judges=judges[:1])["id"]
+    review(api, draw(api, campaign), lambda item: {"verdict": "fail"})
+    run.service.script = lambda call: chat_reply('{"reason": "No.", "verdict": "fail"}')
+    elsewhere = judges[0] | {"url": f"{run.service.url}/elsewhere"}
+    graded_again(run, campaign, judges=[elsewhere])
+    assert assess_judge(judges[0]).standing == "not_trusted"
+    assert assess_judge(elsewhere).rates["catches_failures"]["value"] == 1
+
+
+def test_a_slice_that_is_sampled_twice_counts_once_and_can_be_asked_for(api):
+    outcomes = tasks(2, "0", "risky") | tasks(6, "1", "a")
+    campaign = imported(api, outcomes)
+    for where in ({"risk": "high"}, {}):
+        sample = api.post(f"campaigns/{campaign}/samples/", {"by": "trial", "size": 9, "where": where})
+        Item.objects.filter(sample=sample.json()["id"]).update(verdict="fail")
+    assert calibration(api, campaign)["outcome"]["catches_failures"]["value"] == 2 / 8
+    risky = api.get(f"campaigns/{campaign}/calibration/", {"risk": "high"}).json()
+    assert (risky["labels"], risky["outcome"]["catches_failures"]["value"]) == (2, 1)
+
+
+@pytest.fixture
+def sharp(run, judges):
+    """Two judges that fail the tasks marked as bad, and a campaign of theirs under a rule of trust."""
+
+    def script(call):
+        if "input" in call.body:
+            return {"output": call.body["input"]}
+        verdict = "fail" if "BAD" in json.dumps(call.body) else "pass"
+        return chat_reply(json.dumps({"reason": "So.", "verdict": verdict}))
+
+    def sharp(*inputs):
+        run.service.script = script
+        asked = [{"id": f"t{n}", "input": text} for n, text in enumerate(inputs)]
+        return run(asked, trials=1, checks=[], judges=judges, gate=[{"judges": "trusted"}])["id"]
+
+    return sharp
+
+
+def agreeing(item):
+    is_bad = "BAD" in item["task"]["input"]
+    return {"verdict": "fail", "failed": ["kind", "harsh"]} if is_bad else {"verdict": "pass"}
+
+
+def test_tasks_of_different_sets_that_share_ids_count_apart(api, sharp):
+    for name in "ab":
+        campaign = sharp(*(f"{word} {name}{n}" for word in ("good", "BAD") for n in range(6)))
+        review(api, draw(api, campaign), agreeing)
+    assert api.get(f"campaigns/{campaign}/gate/").json()["verdict"] == "met"
+
+
+@pytest.mark.parametrize("doubt", ["unsure", "fail"])
+def test_a_rule_of_trust_is_not_met_by_leaving_the_doubtful_items_out(api, sharp, doubt):
+    campaign = sharp(*(f"{word} {n}" for word in ("good", "BAD", "odd") for n in range(12)))
+    review(
+        api,
+        draw(api, campaign),
+        lambda item: {"verdict": doubt} if "odd" in item["task"]["input"] else agreeing(item),
+    )
+    [rule] = api.get(f"campaigns/{campaign}/gate/").json()["rules"]
+    assert rule["verdict"] == "undecided"
+    assert "is trusted. But that hangs on" in rule["reason"]
 
 
 def test_a_cancelled_grading_does_not_wipe_out_a_judges_record(run, api, judges):
