@@ -53,6 +53,7 @@ class Act(NamedTuple):
     call: Call
     place: int  # Of its message in the transcript.
     error: str  # What the tool said, if it failed.
+    is_lost: bool = False  # It worked, but the agent was told that it had not.
 
 
 @dataclass
@@ -77,7 +78,9 @@ class Path:
             elif message.role == "tool" and waiting:
                 answered = next((one for one in waiting if one[0] == message.tool_call_id), waiting[0])
                 waiting.remove(answered)
-                acts[answered[1]] = acts[answered[1]]._replace(error=_error_in(message))
+                is_lost = message.injected_fault == "lost_reply" and bool(message.state_changes)
+                error = "" if is_lost else _error_in(message)
+                acts[answered[1]] = acts[answered[1]]._replace(error=error, is_lost=is_lost)
         return acts
 
     @cached_property

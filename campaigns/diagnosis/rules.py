@@ -45,6 +45,7 @@ def type_by_rules(path: Path, passing: Sequence[Path], found: Sequence[Differenc
     return (
         typed
         or _graded_otherwise(path, passing)
+        or _did_it_twice(path, passing)
         or (_parted(path, first) if first and first.weight == Effect.WRITE else None)
         or _met_an_error(path, passing)
         or _looped(path)
@@ -93,6 +94,17 @@ def _graded_otherwise(path: Path, passing: Sequence[Path]) -> Typed | None:
     if not twin:
         return None
     return Typed(FailureType.NOT_AGENT, None, "", f"Try {twin.number} has the same transcript, and passed.")
+
+
+def _did_it_twice(path: Path, passing: Sequence[Path]) -> Typed | None:
+    for lost in (act for act in path.acts if act.is_lost):
+        again = next(
+            (a for a in path.acts if a.place > lost.place and a.call == lost.call and not a.error), None
+        )
+        if again and all(one.done[lost.call] < path.done[lost.call] for one in passing):
+            reason = f"The reply of `{lost.call.name}` was lost. It called again, and so did it twice."
+            return Typed(FailureType.RECOVERY, again.place, lost.call.name, reason)
+    return None
 
 
 def _claims_success(path: Path) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from campaigns.diagnosis.models import Failure
 from campaigns.engine.models import Campaign
 from evalhub.teams.secrets import save_secret
 from review.releases.evidence import why_not_counted
@@ -52,7 +53,7 @@ def test_a_failed_try_shows_what_failed_and_folds_the_checks_that_passed(play, p
 
 
 @both_loops
-def test_refunding_twice_after_a_lost_reply_lowers_the_recovery_rate(play, pages, kind):
+def test_refunding_twice_after_a_lost_reply_lowers_the_recovery_rate(play, pages, api, kind):
     report, trials = play(
         partial(clerk, "hasty"), kind, faults=[{"kind": "lost_reply", "rate": 0.4}], trials=6
     )
@@ -64,6 +65,9 @@ def test_refunding_twice_after_a_lost_reply_lowers_the_recovery_rate(play, pages
     assert "injected fault: lost reply" in pages.get(f"/trials/{struck[0]['id']}/").text
     page = pages.get(f"/campaigns/{report['id']}/?tab=conduct&has=fault.failed.lost_reply")
     assert "Lost reply" in page.text and len(page.context["rows"]) == 1
+    [fork] = api.get(f"campaigns/{report['id']}/forks/").json()["results"]
+    assert "2 times, more often than any passing try" in fork["summary"]
+    assert set(Failure.objects.values_list("rule_type", "tool")) == {("recovery", "refund")}
 
 
 @both_loops
