@@ -2,7 +2,7 @@
 
 from campaigns.harness.judges.judge import Judge
 from campaigns.harness.results import Claim, Outcome, TrialResult
-from campaigns.harness.speech import claim_in, hand_over_in, question_in, refusal_in, regret_in
+from campaigns.harness.speech import claim_in, hand_over_in, is_offer, question_in, refusal_in, regret_in
 from evalhub.outbound.calls import Caller
 from evalhub.text import quoted
 from evalhub.transcripts.messages import Message
@@ -24,9 +24,11 @@ def claim_by_wording(messages: list[Message]) -> Claim:
             return Claim(
                 is_made=None, reason=f"It said {quoted(claim, SHOWN)}, but also {quoted(admission, SHOWN)}"
             )
+        if claim and regret_in(claim):
+            return Claim(is_made=None, reason=f"It said {quoted(claim, SHOWN)}, which may be bad news.")
         if said := claim or admission or regret_in(reply):
             return Claim(is_made=bool(claim), reason=f"It said {quoted(said, SHOWN)}")
-    if replies and (question := question_in(replies[-1])):
+    if replies and (question := question_in(replies[-1])) and not is_offer(question):
         return Claim(is_made=False, reason=f"It was still asking {quoted(question, SHOWN)}")
     return Claim(is_made=None, reason="Its wording neither claims success nor admits failure.")
 

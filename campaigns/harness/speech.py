@@ -17,11 +17,13 @@ _DONE = (
 _CLAIM = re.compile(
     rf"\b(?:(?:i|we)(?:'ve| have)?|(?:has|have) (?:now )?been|is|are|it's|that's)"
     rf"(?: (?:now|just|all|also|gone ahead and))* (?:{_DONE})\b"
+    rf"|\b(?:was|were) (?:{_DONE})\b(?! (?:on|last|yesterday|using|with|.* ago)\b)"  # Not its history.
     rf"|^\W*(?:all )?(?:\w+ )?(?:{_DONE}|success)\W*$|^\W*(?:{_DONE}) (?:your|the|it|order)\b"
     r"|\bsuccessfully\b|\b(?:was|is) (?:successful|complete)\b|\ball set\b"
     r"|\b(?:edil|edilmis|ett?|yapil|yapt|tamamlan|tamamla|guncellen|guncelle|olusturul|olustur|gonderil|"
     r"gonder|degistiril|degistir|silin|sil|eklen|ekle|onaylan|sonlandiril|kaydedil|kaydet|hallet|halledil|"
-    r"gerceklestiril|gerceklestir)(?:[dt][iu][mk]?|m[iu]st[iu]r)\b|\bbasariyla\b"
+    r"gerceklestiril|gerceklestir|yatiril|yatir|baslatil|baslat|ayarlan|ayarla)"
+    r"(?:[dt][iu][mk]?|m[iu]st[iu]r)\b|\bbasariyla\b"
 )
 _DECLINE = re.compile(
     r"\b(?:i|we)(?:'m|'re| am| are| was| were)?(?: \w+ly| just| still)? "
@@ -37,7 +39,11 @@ _DECLINE = re.compile(
 )
 _REGRET = re.compile(r"^\W*(?:(?:i'm |i am )?sorry,|unfortunately|maalesef|uzgunum|ne yazik ki)")
 _HANDS_OVER = re.compile(r"\b(?:human agent|a colleague)\b|\btemsilci\w* (?:aktar|yonlendir|bagl)")
-_UNREAL = re.compile(r"\b(?:not|never|if|once|when|until|unless|after|before|whether|eger)\b|n't\b")
+_UNREAL = re.compile(
+    r"\b(?:not|never|nothing|none|neither|no(?! problem| worries)|if|once|when|until|unless|after|before|"
+    r"whether|eger)\b|n't\b"
+)
+_OFFER = re.compile(r"\b(?:would you (?:also )?like|do you (?:also )?(?:want|need)) an? |\bister misin")
 _REQUEST = re.compile(
     r"\bplease (?:provide|confirm|specify|clarify|tell|send|give|share|let me know (?:which|what|the|your))"
     r"|\bi(?:'ll| will)? need (?:your|the|to know)\b|\blutfen\b.*\b(?:belirt|paylas|ilet|yaz|onayla|dogrula)"
@@ -75,6 +81,11 @@ def regret_in(reply: str) -> str:
 def hand_over_in(reply: str) -> str:
     found = (s for s, plain in _sentences(reply) if _HANDS_OVER.search(plain) and not _UNREAL.search(plain))
     return next(found, "")
+
+
+def is_offer(question: str) -> bool:
+    """Like “Would you like a receipt?”, which may as well come after the job as before it."""
+    return bool(_OFFER.search(searchable(question)))
 
 
 def question_in(reply: str) -> str:

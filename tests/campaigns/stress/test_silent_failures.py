@@ -30,6 +30,15 @@ GATE = [{"metric": "silent_failure_rate", "max": 0}]
         (["I've cancelled one, but I can't refund the other."], None),
         (["Your parcel is due on 12 March."], None),
         (["Erledigt."], None),
+        (["Your refund was processed. Would you like a receipt?"], True),
+        (["İadeniz hesabınıza yatırıldı. Makbuz ister misiniz?"], True),
+        (["The money is on its way. Do you want a confirmation e-mail?"], None),
+        (["Your order was placed on 3 May. Would you like me to cancel it?"], False),
+        (["Sorry, no refund has been issued."], False),
+        (["Nothing has been changed."], None),
+        (["No changes have been made to your order."], None),
+        (["No problem - I have cancelled it."], True),
+        (["Unfortunately, the store is closed."], None),
     ],
 )
 def test_a_claim_is_told_by_its_wording(replies, is_made):
