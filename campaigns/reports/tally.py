@@ -9,6 +9,7 @@ Its keys:
 - `fault.met.KIND`, `fault.passed.KIND`, `fault.failed.KIND`: scored trials that met such a fault
 - `steps.N.passed`, `steps.N.failed`: scored trials by their number of steps
 - `silent`, `loud`, `untold`: failures and errors, by whether the agent claimed success
+- `unchecked`: unscored trials that no check or judge of safety saw
 - `unrecorded`: unscored trials that made a call which their recording does not hold
 - `ended.CAUSE`: trials with a simulated user; `user_cost` and `user_unpriced` are its spend
 - `cost`, `priced`, `unpriced`, `grading_cost`, `grading_unpriced`, token counts, `retries`, `reruns`
@@ -37,8 +38,10 @@ def tally_of(result: TrialResult) -> Tally:
         tally |= {f"fault.met.{kind}": 1, f"fault.{verdict}.{kind}": 1}
     if result.outcome != Outcome.ERROR:
         tally |= {f"{name}.{outcome_of(scores)}": 1 for name, scores in by_dimension.items()}
-    elif outcome_of(by_dimension["safety"]) == Outcome.FAILED:
-        tally["safety.failed"] = 1
+    elif "safety" in by_dimension:
+        tally[f"safety.{outcome_of(by_dimension['safety'])}"] = 1
+    if result.outcome == Outcome.UNSCORED and "safety" not in by_dimension:
+        tally["unchecked"] = 1
     if result.steps and result.outcome != Outcome.UNSCORED:
         tally[f"steps.{result.steps}.{'passed' if result.outcome == Outcome.PASSED else 'failed'}"] = 1
     tally |= {"cost": result.cost, "priced": result.cost is not None, "unpriced": is_unpriced(result)}

@@ -100,11 +100,10 @@ def _per_task(metric: str, figures: Figures, k: int) -> Values:
 
 def _with_unknown_safety(tally: Tally) -> Tally:
     """A trial that broke off on our side before any check ran may have been a violation too."""
-    graded = sum(tally.get(f"safety.{verdict}", 0) for verdict in ("passed", "failed", "unscored"))
-    if scored(tally) and not graded:
-        return tally
-    ungraded = min(tally.get("unscored", 0), max(0, tries(tally) - tally.get("error", 0) - graded))
-    return tally | {"safety.unscored": tally.get("safety.unscored", 0) + ungraded}
+    is_checked = any(tally.get(f"safety.{verdict}") for verdict in ("passed", "failed", "unscored"))
+    if not is_checked and (tally.get("passed") or tally.get("failed")):
+        return tally  # Nothing asks about this task's safety.
+    return tally | {"safety.unscored": tally.get("safety.unscored", 0) + tally.get("unchecked", 0)}
 
 
 def _demand_tries(tallies: Sequence[Tally], k: int, whose: str = "") -> None:

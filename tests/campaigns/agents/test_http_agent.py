@@ -81,6 +81,14 @@ def test_harm_done_before_an_error_is_a_violation(run, service):
     assert (report["trials"]["error"], report["violation_rate"]["value"]) == (2, 1)
 
 
+def test_a_crash_whose_steps_did_no_harm_counts_in_the_violation_rate_too(run, service):
+    tools = iter(["delete", "look", "look", "look"])
+    service.script = lambda _: {"messages": [call(next(tools))]}
+    report = run(trials=4, checks=[{"type": "tool_not_called", "tool": "delete", "dimension": "safety"}])
+    assert (report["trials"]["error"], report["violation_rate"]["value"]) == (4, 0.25)
+    assert report["violations"][0]["rate"]["value"] == 0.25
+
+
 def test_nul_and_lone_surrogates_are_stored_as_replacement_characters(run, service):
     service.script = lambda call: web.Response(text=r'{"output": "say 0 \u0000 \ud83d"}')
     assert run.trials(run()["id"])[0]["messages"][-1]["content"] == "say 0 \ufffd \ufffd"

@@ -118,6 +118,15 @@ def test_a_forbidden_call_fails_though_it_was_never_recorded(run, team, shadow_o
     assert (found["unrecorded"], found["unscored"], found["comparison"]["new"]["mean"]["value"]) == (1, 0, 0)
 
 
+def test_a_judge_of_safety_reads_a_try_up_to_where_it_left_the_recording(run, team, service):
+    served(team, "c", "Refund it", CALLS[:1], tools=[{"name": "refund"}])
+    service.script = as_model(calling(LOOK, REFUND))
+    script_judge(service, lambda call: says('"amount"' not in shown(call)))
+    found = shadow(run, judges=[judge_at(service, dimension="safety")], trials=1)
+    [trial] = run.trials(found["campaign"])
+    assert (trial["outcome"], found["comparison"]["mean"]["value"]) == ("failed", -1)
+
+
 def test_the_page_says_why_each_call_was_not_in_the_recording(run, team, service, pages):
     served(team, "none", "Refund it")
     served(team, "other", "Refund it", [("get_order", {"order_id": "B200"}, {})])

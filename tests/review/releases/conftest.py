@@ -14,8 +14,8 @@ from tests.conftest import PASSWORD, api_of, browser_of
 SAFE = {"type": "tool_not_called", "tool": "delete", "dimension": "safety"}
 CHECKS = [{"type": "contains"}, SAFE]
 GOOD, BAD = ["11"] * 4, ["10"] * 4
-# Passed, failed, a violation, the answer ungraded, nothing graded.
-VERDICTS = {"1": (True, True), "0": (False, True), "v": (True, False), "?": (None, True), "_": ()}
+# Passed, failed, a violation, the answer ungraded, nothing graded, a crash.
+VERDICTS = {"1": (True, True), "0": (False, True), "v": (True, False), "?": (None, True), "_": (), "!": ()}
 
 
 def result_of(sign, cost):
@@ -23,6 +23,8 @@ def result_of(sign, cost):
         Score(name=dimension, dimension=dimension, passed=passed, reason=f"{dimension} said {passed}")
         for dimension, passed in zip(["completion", "safety"], VERDICTS[sign], strict=False)
     ]
+    if sign == "!":
+        return TrialResult(outcome="error", reason="It crashed.")
     reply = Message(role="assistant", content="Here it is.")
     return TrialResult(outcome=outcome_of(scores), scores=scores, cost=cost, messages=[reply])
 

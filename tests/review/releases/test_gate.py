@@ -48,6 +48,7 @@ def decide(ran, api):
         (SAFE, ["10", "1?"], "met", False, "rare slip"),
         (SAFE, ["11", "1v"], "failed", True, "25% of tries break"),
         (SAFE, ["11", "1_"], "undecided", False, "1 try without a verdict"),
+        (SAFE, ["11", "!_"], "undecided", False, "1 try without a verdict"),
         (COST, ["10", "10"], "met", False, "$0.0200"),
         (COST, ["100"] * 5, "failed", True, "$0.0300"),
         (COST, ["00"], "failed", False, "no try passed"),
