@@ -161,7 +161,7 @@ def _bar(rule: Bar, tallies: list[Tally], evidence: Evidence) -> dict[str, Any]:
 def _not_worse(rule: NotWorse, tallies: dict[str, Tally], evidence: Evidence) -> dict[str, Any]:
     if not evidence.baseline:
         reason = "No version has been released yet, so there is nothing to be worse than."
-        return {"verdict": "met", "certain": True, "reason": reason}
+        return {"verdict": "met", "certain": True, "reason": reason, "by_default": True}
     before = evidence.baseline.evidence
     version, keys = before["version"], [key for key in tallies if key in before["tasks"]]
     if not keys:

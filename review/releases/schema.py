@@ -44,6 +44,7 @@ class RuleResult(BaseModel):
     estimate: Estimate | None = None
     bar: float | None = None
     tasks_to_decide: int | None = None
+    by_default: bool = Field(False, description="It is met because no version has been released yet.")
 
 
 class GateResult(BaseModel):

@@ -23,7 +23,7 @@ class FinalState(Check):
 
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         if evidence.start is None or evidence.final is None:
-            raise NoVerdict("The task has an expected_state, but there is no environment to compare it with.")
+            raise NoVerdict("The task has an expected state, but there is no environment to compare it with.")
         found = differences(evidence.start, self.expected, evidence.final, self.ignored)
         if self.is_optional and not differences(evidence.start, UNCHANGED, evidence.final, self.ignored):
             return True, "Nothing changed."

@@ -67,7 +67,10 @@ def test_refunding_twice_after_a_lost_reply_lowers_the_recovery_rate(play, pages
     assert "Lost reply" in page.text and len(page.context["rows"]) == 1
     [fork] = api.get(f"campaigns/{report['id']}/forks/").json()["results"]
     assert "2 times, more often than any passing try" in fork["summary"]
-    assert set(Failure.objects.values_list("rule_type", "tool")) == {("recovery", "refund")}
+    for trial in struck:  # Refunding yet again breaks a rule too.
+        right = "recovery" if list(failed(trial)) == ["Final state"] else "policy"
+        assert Failure.objects.values_list("rule_type", "tool").get(trial=trial["id"]) == (right, "refund")
+    assert Failure.objects.filter(rule_type="recovery", reason__contains="did it twice").exists()
 
 
 @both_loops
