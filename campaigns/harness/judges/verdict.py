@@ -11,6 +11,8 @@ LONGEST_READ = 50_000  # Characters, from the reply's end.
 
 _VERDICTS = {"pass": True, "fail": False}
 _OBJECT_START = re.compile(r'\{\s*"')
+_THINKING = r"(?:think|thinking|thought|reasoning)>"
+_SECOND_THOUGHT = r'\{\s*"|\b(?:wait|actually|correction|however|but|unless|only if)\b'
 _decoder = json.JSONDecoder(strict=False)  # Models break lines inside strings.
 
 
@@ -18,36 +20,46 @@ def read_verdict(reply: str, shown: str) -> tuple[bool, str] | None:
     """The verdict and its reason. An object that stands in what the judge was `shown` is only a quotation."""
     text = _after_thinking(reply)
     quotable = _squeezed(shown) if "verdict" in shown else ""
-    own = [
-        (found, start, end)
-        for found, start, end in _objects(text)
-        if "verdict" in found and _squeezed(text[start:end]) not in quotable
-    ]
+    objects = [one for one in _objects(text) if "verdict" in one[0]]
+    own = [(found, start, end) for found, start, end in objects if not _is_quoted(text[start:end], quotable)]
     if not own:
         return None
     verdicts = [_VERDICTS.get(as_text(found["verdict"]).strip().lower()) for found, _, _ in own]
     last, start, end = own[-1]
-    is_last_word = not text[end:].strip("` \r\n")
-    if verdicts[-1] is None or (len(set(verdicts)) > 1 and not is_last_word):
+    lead, opposite = text[:start].rpartition("\n")[2].strip(), r"\bfail" if verdicts[-1] else r"\bpass"
+    # As in “It fails, though I would like to say {…}”.
+    if verdicts[-1] is None or (lead.rstrip("` ")[-1:].isalpha() and re.search(opposite, lead, re.I)):
         return None
+    if text[end:].strip("`*. \r\n"):  # It is not the judge's last word.
+        later = [edge for _, *span in objects for edge in span if edge >= end]
+        prose = " ".join(text[a:b] for a, b in zip(later[::2], [*later[1::2], None], strict=True))
+        is_in_a_sentence = lead not in ("", "```", "```json")
+        is_taken_back = re.search(f"{_SECOND_THOUGHT}|{opposite}", prose, re.I)
+        if len(set(verdicts)) > 1 or is_in_a_sentence or is_taken_back:
+            return None
     reason = as_text(last.get("reason")) or text[:start].strip().removesuffix("json").rstrip("`")
     return verdicts[-1], storable(reason.strip())
 
 
 def own_objects(reply: str, shown: str) -> list[dict[str, Any]]:
     """The JSON objects in a reply, without those that it only quotes."""
-    text, quotable = reply[-LONGEST_READ:].rpartition("</think>")[2], _squeezed(shown)
+    text, quotable = re.split(f"</{_THINKING}", reply[-LONGEST_READ:])[-1], _squeezed(shown)
     return [found for found, start, end in _objects(text) if _squeezed(text[start:end]) not in quotable]
 
 
 def _after_thinking(reply: str) -> str:
     """A verdict among its thoughts is a draft. Some servers leave out the tag that opens them."""
-    if reply.lstrip().startswith("<think>"):
-        return reply.partition("</think>")[2][-LONGEST_READ:].strip()
+    if opening := re.match(rf"\s*<({_THINKING})", reply):
+        return reply.partition(f"</{opening[1]}")[2][-LONGEST_READ:].strip()
     text = reply[-LONGEST_READ:].strip()
-    thoughts, tag, rest = text.partition("</think>")
+    thoughts, *rest = re.split(f"</{_THINKING}", text, maxsplit=1)
     is_in_a_reason = any(start < len(thoughts) < end for _, start, end in _objects(text))
-    return rest if tag and not is_in_a_reason else text
+    return rest[0] if rest and not is_in_a_reason else text
+
+
+def _is_quoted(source: str, quotable: str) -> bool:
+    """A judge may quote only some of an object's fields, or change their order."""
+    return all(field in quotable for field in re.split(r',(?=")', _squeezed(source)[1:-1]))
 
 
 def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
