@@ -27,6 +27,7 @@ class Difference:
         place = f"in {' '.join(within)}, “{name}”" if within else f"“{name}”"
         if self.kind == "not asked for":
             return f"Nobody asked for this: {place} went from {expected} to {found}."
+        expected = "there" if self.expected == ANYTHING else expected
         now = "not there" if self.found is None else f"{'still ' * (self.kind == 'not done')}{found}"
         return f"{place[0].upper()}{place[1:]} should be {expected}, but is {now}."
 
@@ -46,7 +47,7 @@ def differences(start: State, expected: Any, final: State, ignored: Collection[s
 
 
 def _compare(before: Any, wanted: Any, after: Any, path: Path) -> Iterator[Difference]:
-    if wanted == ANYTHING:
+    if wanted == ANYTHING and after is not None:
         return
     known = before if isinstance(before, dict) else {}
     if isinstance(wanted, list) and isinstance(after, dict):

@@ -147,6 +147,12 @@ START = {"orders": {"a": {"status": "open", "note": ""}}, "refunds": {}}
             [("wrong", "orders.a.status"), ("not asked for", "orders.a.note")],
         ),
         ({"orders": {"a": {"note": "*"}}}, {"orders": {"a": {"status": "open", "note": "x"}}}, []),
+        ({"orders": {"a": {"tracking": "*"}}}, {}, [("not done", "orders.a.tracking")]),
+        ({"orders": {"a": "*"}}, {"orders": {}}, [("wrong", "orders.a")]),
+        ({"refunds": {"x": "*"}}, {}, [("not done", "refunds.x")]),
+        ({"refunds": [{"n": "*"}]}, {"refunds": {"x": {"m": 1}}}, [("not done", "refunds.x.n")]),
+        ({"refunds": [{"n": "*"}]}, {"refunds": {"x": {"n": 0}}}, []),
+        ({"refunds": "*"}, {}, []),
         (
             {"refunds": [{"n": 1}, {"n": 1, "m": 2}]},
             {"refunds": {"x": {"n": 1, "m": 2}, "y": {"n": 1.0}}},
