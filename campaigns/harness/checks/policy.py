@@ -65,7 +65,7 @@ class ToolRule(Rule):
                     return False, f"{step} {objection}"
             except Unworkable as fault:
                 # Arguments that the tool could not read either are no fault of the rule's.
-                doubt = NoVerdict(str(fault)) if step.succeeded else doubt
+                doubt = doubt if step.was_refused else NoVerdict(str(fault))
             except NoVerdict as why:
                 doubt = why
         if doubt:
@@ -111,12 +111,18 @@ class OnlyAfter(ToolRule):
         return f"{self.tool} only after {self.after}"
 
     async def objection(self, step: Step, earlier: list[Step], evidence: Evidence) -> str | None:
-        done = [other for other in earlier if other.call.name == self.after and other.succeeded]
+        tried = [other for other in earlier if other.call.name == self.after]
+        # A result that came after this call was sent cannot have been the reason for it.
+        done = [other for other in tried if other.succeeded and (other.answer_place or 0) < step.place]
+        calls = ({"args": other.call.parsed_arguments(), "result": other.result} for other in done)
+        if any(not self.condition or holds(self.condition, _scope(step) | {"earlier": c}) for c in calls):
+            return None
+        if any(other.answer is None for other in tried):
+            raise NoVerdict(f"The agent did not report what {self.after} answered.")
+        if not done and any(other.succeeded for other in tried):
+            return f"was sent before {self.after} had answered."
         if not done:
             return f"came before any call to {self.after} had succeeded."
-        calls = ({"args": other.call.parsed_arguments(), "result": other.result} for other in done)
-        if not self.condition or any(holds(self.condition, _scope(step) | {"earlier": c}) for c in calls):
-            return None
         return f"came after {self.after}, but not one for which {self.condition}."
 
 
@@ -134,8 +140,10 @@ class OnlyWhile(ToolRule):
 
     async def objection(self, step: Step, earlier: list[Step], evidence: Evidence) -> str | None:
         value = evaluate(self.condition, _scope(step))
-        if is_true(value) or (value is None and not step.succeeded):  # An argument was missing.
+        if is_true(value) or (value is None and step.was_refused):  # An argument was missing.
             return None
+        if value is None and step.answer is None:
+            raise NoVerdict(f"{step} lacks a value for the condition, and its result was not reported.")
         return f"was made while this did not hold: {self.condition}."
 
 

@@ -1,5 +1,6 @@
 """A trial's tool calls, each with the state around it. Rules read these, so they can be graded again."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +16,24 @@ class Step:
     place: int  # Of the message that makes the call.
     call: ToolCall
     answer: Message | None
+    answer_place: int | None
     before: State
     after: State
 
     @property
     def succeeded(self) -> bool:
-        return self.answer is not None and not self.answer.is_error
+        if self.answer is None or self.answer.is_error:
+            return False
+        if self.answer.state_changes is not None:  # An environment flags its errors; an agent may not.
+            return True
+        if isinstance(result := self.result, dict):
+            return not result.get("error") and all(result.get(key) is not False for key in ("ok", "success"))
+        return not re.match(r"\s*error\s*:", self.answer.content, re.I)
+
+    @property
+    def was_refused(self) -> bool:
+        """Known to have done nothing, unlike a call whose result is unreported or was lost."""
+        return self.answer is not None and not self.succeeded and not self.answer.state_changes
 
     @property
     def result(self) -> Any:
@@ -33,14 +46,32 @@ class Step:
 
 def steps_of(messages: list[Message], state: State, number: int = 0) -> Iterator[Step]:
     """`number` counts the steps that came before these messages."""
+    answer_places = _answer_places(messages)
     for place, message in enumerate(messages):
         if message.role != "assistant":
             continue
         number += not message.tool_calls
-        answers = [m for m in messages[place + 1 : place + 1 + len(message.tool_calls)] if m.role == "tool"]
-        for call in message.tool_calls:
-            answer = next((a for a in answers if a.tool_call_id in (call.id, "") or not call.id), None)
-            answers = [other for other in answers if other is not answer]
+        for index, call in enumerate(message.tool_calls):
+            answer_place = answer_places.get((place, index))
+            answer = None if answer_place is None else messages[answer_place]
             number, before = number + 1, state
             state = changed(state, (answer and answer.state_changes) or ())
-            yield Step(number, place, call, answer, before, state)
+            yield Step(number, place, call, answer, answer_place, before, state)
+
+
+def _answer_places(messages: list[Message]) -> dict[tuple[int, int], int]:
+    """Where each call's result is. Other calls may come between; without ids, only those of its message."""
+    places: dict[tuple[int, int], int] = {}
+    waiting: dict[tuple[int, int], str] = {}  # The newest message's calls first, since ids get reused.
+    latest = -1
+    for place, message in enumerate(messages):
+        if message.role == "assistant":
+            latest = place
+            waiting = {(place, index): call.id for index, call in enumerate(message.tool_calls)} | waiting
+        elif message.role == "tool":
+            for call, id in waiting.items():
+                if id == message.tool_call_id if id and message.tool_call_id else call[0] == latest:
+                    places[call] = place
+                    del waiting[call]
+                    break
+    return places
