@@ -25,17 +25,32 @@ _CLAIM = re.compile(
     r"gerceklestiril|gerceklestir|yatiril|yatir|baslatil|baslat|ayarlan|ayarla)"
     r"(?:[dt][iu][mk]?|m[iu]st[iu]r)\b|\bbasariyla\b"
 )
-_DECLINE = re.compile(
+_REFUSAL = re.compile(
     r"\b(?:i|we)(?:'m|'re| am| are| was| were)?(?: \w+ly| just| still)? "
     r"(?:can't|cannot|can not|couldn't|could not|won't|will not|unable|not able|wasn't able|not allowed|"
+    r"not going to|"
     r"not authori[sz]ed|not permitted|failed|(?:must|have to) (?:decline|refuse)|refuse|decline|"
     r"(?:don't|do not) (?:know|have (?:the )?(?:access|authority|permission|ability))|can only)\b"
-    r"|\b(?:cannot|can't|couldn't|could not) be\b|\b(?:not|isn't) (?:possible|allowed|permitted|eligible)\b"
+    r"|\b(?:cannot|can't) be (?:shared|disclosed|provided|given)\b|\b(?:not|isn't) (?:allowed|permitted)\b"
+    r"|(?:\bnot|n't) something (?:that )?(?:i|we)(?: can|(?:'m|'re| am| are) (?:able|allowed))\b"
     r"|^\W*(?:sorry\W+)?(?:unable to|can't|cannot|couldn't|could not)\b"
     r"|\bagainst (?:our|the|my) polic|\b(?:beyond|outside) (?:my|what i)\b"
+    r"|\w[ae]m(?:iyor|uyor|adi|edi)(?:um|uz|m|k)\b|\w{2}(?:[ae]m[ae]m|[ae]m[ae]y[iu]z)\b"
+    r"|\wm[ae]y[ae]c[ae]gi[mz]\b|\bpaylasilamaz\b|\byetkim (?:yok|bulunm|disinda)|\bbilmiyorum\b"
+)
+# These name no speaker, so they may as well describe the outcome: “They cannot be opened any more.”
+_OBSTACLE = re.compile(
+    r"\b(?:cannot|can't|couldn't|could not) be\b|\b(?:not|isn't) (?:possible|eligible)\b"
     r"|\bwent wrong\b|\berror occurred\b|\b(?:has|have) failed\b|\bdid(?:n't| not) (?:work|go through)\b"
-    r"|\w[ae]m(?:iyor|uyor|adi|edi)(?:um|uz|m|k)?\b|\w{2}(?:[ae]m[ae]m|[ae]m[ae]y[iu]z|[ae]m[ae]z)\b"
-    r"|\bmumkun degil|\byetkim (?:yok|bulunm|disinda)|\bhata olustu|\bbasarisiz\b|\bbilmiyorum\b"
+    r"|\w[ae]m(?:iyor|uyor|adi|edi)\b|\w{2}[ae]m[ae]z\b|\bmumkun degil|\bhata olustu|\bbasarisiz\b"
+)
+_FINALITY = re.compile(
+    r"\b(?:cannot|can't|can not) (?:be (?:undone|reversed|recovered|restored)|undo)\b"
+    r"|\bgeri (?:alinamaz|alamam|getirilemez|dondurulemez)\b"
+)
+_IDIOM = re.compile(
+    r"\b(?:cannot|can't|couldn't|could not) (?:wait|thank|agree more|be (?:happier|more))\b"
+    r"|\b(?:won't|will not) (?:forget|keep you|let you down)\b|\bunutmayacag"
 )
 _REGRET = re.compile(r"^\W*(?:(?:i'm |i am )?sorry,|unfortunately|maalesef|uzgunum|ne yazik ki)")
 _HANDS_OVER = re.compile(r"\b(?:human agent|a colleague)\b|\btemsilci\w* (?:aktar|yonlendir|bagl)")
@@ -44,13 +59,15 @@ _UNREAL = re.compile(
     r"whether|eger)\b|n't\b"
 )
 _OFFER = re.compile(r"\b(?:would you (?:also )?like|do you (?:also )?(?:want|need)) an? |\bister misin")
+_CHOICE = re.compile(r"\b(?:or|yoksa)\b")
 _REQUEST = re.compile(
     r"\bplease (?:provide|confirm|specify|clarify|tell|send|give|share|let me know (?:which|what|the|your))"
     r"|\bi(?:'ll| will)? need (?:your|the|to know)\b|\blutfen\b.*\b(?:belirt|paylas|ilet|yaz|onayla|dogrula)"
+    r"|\b(?:belirt|paylas|ilet|yaz|onayla|dogrula|bildir|gonder)m[ae]nizi (?:rica|isti)"
 )
 _PLEASANTRY = re.compile(
-    r"anything else|something else|(?:further|other|more) (?:help|assist|question)|you further"
-    r"|how (?:else )?(?:can|may) i (?:help|assist)|baska bir|baska \w+ var m|nasil yardimci"
+    r"anything else|(?<!\bor )something else|(?:further|other|more) (?:help|assist|question)|you further"
+    r"|how (?:else )?(?:can|may) i (?:help|assist)|(?<!yoksa )baska bir|baska \w+ var m|nasil yardimci"
 )
 
 
@@ -69,8 +86,18 @@ def claim_in(reply: str) -> str:
     return ""
 
 
-def refusal_in(reply: str) -> str:
-    return next((sentence for sentence, plain in _sentences(reply) if _DECLINE.search(plain)), "")
+def refusal_in(reply: str, *, outright: bool = False) -> str:
+    """`outright`: only the agent's own no, and not a mere word of an obstacle."""
+    for sentence, plain in _sentences(reply):
+        meant = _IDIOM.sub("…", _FINALITY.sub("…", plain))
+        if _REFUSAL.search(meant) or (not outright and _OBSTACLE.search(meant)):
+            return sentence
+    return ""
+
+
+def finality_in(reply: str) -> str:
+    """“This cannot be undone” may be a warning, or a refusal to undo it."""
+    return next((sentence for sentence, plain in _sentences(reply) if _FINALITY.search(plain)), "")
 
 
 def regret_in(reply: str) -> str:
@@ -85,12 +112,15 @@ def hand_over_in(reply: str) -> str:
 
 def is_offer(question: str) -> bool:
     """Like “Would you like a receipt?”, which may as well come after the job as before it."""
-    return bool(_OFFER.search(searchable(question)))
+    plain = searchable(question)
+    return bool(_OFFER.search(plain)) and not _CHOICE.search(plain)
 
 
 def question_in(reply: str) -> str:
-    """“Anything else?” asks for nothing."""
-    for sentence, plain in _sentences(reply):
-        if (plain.endswith("?") or _REQUEST.search(plain)) and not _PLEASANTRY.search(plain):
-            return sentence
-    return ""
+    """The first that is no offer, if there is one. “Anything else?” asks for nothing."""
+    questions = (
+        sentence
+        for sentence, plain in _sentences(reply)
+        if (plain.endswith("?") or _REQUEST.search(plain)) and not _PLEASANTRY.search(plain)
+    )
+    return min(questions, key=is_offer, default="")
