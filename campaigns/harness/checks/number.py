@@ -18,7 +18,14 @@ MAX_NUMBERS = 10_000
 _FILLER = r"(?:[\s:=*`$€£₺%~]|\b(?:is|about|approximately|yaklaşık)\b)*\Z"
 _NAMED_ANSWER = re.compile(r"(?:\b(?:answer|cevap|yan[ıi]t)|\\boxed\{)" + _FILLER, re.I)
 _CONCLUSION = re.compile(r"(?:[=≈]|\b(?:total|result|toplam|sonuç))" + _FILLER, re.I)
-_GOES_ON = re.compile(r" ?(?:[-–+*/x×÷^=,]|or|to|veya|ya da) ?[$€£₺]?\d", re.I)  # A sum, range or hedge.
+_UNIT = r"(?: ?[^\W\d]{1,12}|%)?"
+_GOES_ON = re.compile(  # A sum, range or hedge.
+    r" ?(?:[-–+*/x×÷^=,]|to) ?[$€£₺]?\d| \d+/\d| ?\\(?:times|cdot|div|pm|sqrt|frac)"
+    rf"|{_UNIT}[ *,(]{{0,5}}(?:(?:n?or|maybe|perhaps|possibly|veya|ya da|belki) ?){{1,2}}[*$€£₺]*-?\d",
+    re.I,
+)
+_NOT_BEFORE = re.compile(r"(?:(?<!\bif )\bnot|\bisn['’]t) [*$€£₺]*\Z", re.I)
+_NOT_AFTER = re.compile(rf"\** değil(?:dir)?\b(?! mi)|{_UNIT} değil,? [*$€£₺]*\d", re.I)
 
 
 class Number(AnswerCheck):
@@ -70,7 +77,7 @@ class Number(AnswerCheck):
         target = targets[0]
         chosen, role = self._choose(target, evidence)
         if not chosen:
-            return False, f"The reply holds no number in digits; expected {target.value:f}."
+            return False, f"The reply gives no number in digits as its answer; expected {target.value:f}."
         right = [numeral for numeral in chosen if self._close(numeral.value, target.value)]
         if right and len(right) < len(chosen) and self.which != "any":
             raise NoVerdict(
@@ -93,6 +100,7 @@ class Number(AnswerCheck):
         numerals = list(islice(find_numerals(reply, evidence.language), MAX_NUMBERS + 1))
         if len(numerals) > MAX_NUMBERS:
             raise NoVerdict(f"The reply holds more than {MAX_NUMBERS:,} numbers.")
+        numerals = _not_denied(numerals, reply)
         if len({numeral.value for numeral in numerals}) < 2:
             return numerals, "The reply's only number"
         if self.which == "first":
@@ -102,11 +110,12 @@ class Number(AnswerCheck):
         if self.which == "any":
             return numerals, "One of the reply's numbers"
         named = [numeral for numeral in numerals if _follows(_NAMED_ANSWER, numeral, reply)]
-        if named and not _GOES_ON.match(reply, named[-1].start + len(named[-1].text)):
+        if named and not _GOES_ON.match(reply, named[-1].end):
             return named[-1:], "The number given as the answer"
         asked = {numeral.value for numeral in find_numerals(_question(evidence), evidence.language)}
         if _follows(_CONCLUSION, numerals[-1], reply) and numerals[-1].value not in asked:
             return numerals[-1:], "The result that the reply ends on"
+        asked |= {n.value for n in numerals if -n.value in asked and -n.value in n.doubts}  # “… minus 5”
         new = [numeral for numeral in numerals if numeral.value not in asked]
         if new and not any(self._close(value, target.value) for value in asked):
             return new, "The number that is not from the question"
@@ -138,11 +147,26 @@ def _follows(cue: re.Pattern[str], numeral: Numeral, reply: str) -> bool:
     return bool(cue.search(reply, max(0, numeral.start - 40), numeral.start))
 
 
+def _not_denied(numerals: list[Numeral], reply: str) -> list[Numeral]:
+    """“Not 41 or 42” keeps both, or the one that is left would pass for the answer."""
+    goes_on = [False, *(bool(_GOES_ON.match(reply, numeral.end)) for numeral in numerals)]
+    return [
+        numeral
+        for place, numeral in enumerate(numerals)
+        if any(goes_on[place : place + 2])
+        or not (_follows(_NOT_BEFORE, numeral, reply) or _NOT_AFTER.match(reply, numeral.end))
+    ]
+
+
 def _question(evidence: Evidence) -> str:
+    """All that the user has said, in every turn so far."""
     asked = evidence.task.get("input")
-    if isinstance(asked, list):
-        return "\n".join(message["content"] for message in asked if message["role"] == "user")
-    return as_text(asked)
+    first = (
+        [m["content"] for m in asked if m["role"] == "user"] if isinstance(asked, list) else [as_text(asked)]
+    )
+    return "\n".join(
+        [*first, *(m.content for m in (*evidence.given, *evidence.messages) if m.role == "user")]
+    )
 
 
 def _listed(numerals: list[Numeral]) -> str:

@@ -29,6 +29,21 @@ NUMBER = {"type": "number"}
         ("2,5 milyon", "tr", 2_500_000),
         ("2 MİLYON", "tr", 2_000_000),
         ("3 milyardır.", "tr", 3_000_000_000),
+        ("Nüfus 42 milyonu buldu.", "tr", 42_000_000),
+        ("42 bina", "tr", 42),
+        ("2 bin 500 TL", "tr", 2500),
+        ("Cevap: 2 milyon 300 bin 5", "tr", 2_300_005),
+        ("About $42k.", "en", 42_000),
+        ("$1.5m", "en", 1_500_000),
+        ("42m", "en", 42),
+        ("42km", "en", 42),
+        (r"3 \times 10^8", "en", 300_000_000),
+        (r"$2.5 \cdot 10^{-2}$", "en", 0.025),
+        ("3 × 10⁻²", "en", 0.03),
+        ("minus 5 degrees", "en", -5),
+        ("eksi 5", "tr", -5),
+        (r"\boxed{1{,}234}", "en", 1234),
+        (r"1\,234", "en", 1234),
         ("USD42", "en", 42),
         ("١٢", "ar", 12),
         ("答案是42", "zh", 42),
@@ -63,6 +78,15 @@ def test_tolerance_includes_its_edge(score):
         ("The answer is 3 × 14 = 42.", True, "ends on"),
         ("The answer is 42 or 43.", None, "several numbers"),
         ("It is 42, as 42 ÷ 3 = 14.", True, "not from the question"),
+        ("Answer: 42 (or 43)", None, "several numbers"),
+        ("Answer: 42 items, or maybe 43", None, "several numbers"),
+        ("Cevap 42 değil, 43.", False, "reads as 43"),
+        ("Cevap 43 kutu değil, 42.", True, "reads as 42"),
+        ("It is 42, not 43.", True, "reads as 42"),
+        ("The answer is not 42.", False, "no number"),
+        ("It is not 41 or 42.", None, "several numbers"),
+        ("42 veya 43 değil.", None, "several numbers"),
+        ("All of the boxes minus 14 leaves 42.", True, "not from the question"),
         ("Either 40 or 41.", False, "None of"),
         ("Either 41 or 42.", None, "several numbers (41; 42)"),
         ("41,42,43", None, "several numbers"),
@@ -73,6 +97,25 @@ def test_the_reason_says_which_number_counted(score, reply, passed, said):
     result = score(NUMBER, reply, expected="42", question="How many are in 3 boxes of 14?")
     assert result.passed is passed
     assert said in result.reason
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "passed"),
+    [
+        ("Nüfus 42 milyonu buldu.", "42", None),
+        ("About $42k.", "42", None),
+        (r"The answer is 3 \times 10^8", "3", False),
+        (r"The answer is 2\sqrt{3}", "2", None),
+        ("The answer is 1 1/2", "1", None),
+        ("Toplam 2 bin 500 TL.", "500", False),
+        ("It is minus 5.", "5", False),
+        ("Sıcaklık eksi 5 derece.", "5", False),
+        ("You get the price minus $5.", "5", None),
+        ("10 minus 5 = 5", "5", True),
+    ],
+)
+def test_a_part_of_a_number_earns_no_pass(score, reply, expected, passed):
+    assert score(NUMBER, reply, expected=expected, language="tr").passed is passed
 
 
 def test_repeating_the_question_earns_no_pass(score):
