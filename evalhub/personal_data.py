@@ -10,9 +10,10 @@ from stdnum.tr import tckimlik
 
 EMAIL = "e-mail address"
 
+_HYPHEN = re.compile(r"[\u2010\u2011]|[\u2012-\u2015\u2212](?= ?\d)")  # Elsewhere a dash parts words.
 _AT = re.compile("@|%40")  # The second is how a URL spells it.
 _EMAIL = re.compile(r"(?<![\w.+%-])[\w.+%-]{1,64}(?:@|%40)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}")
-_IBAN = re.compile(r"(?<![A-Za-z0-9])(?=([A-Za-z]{2}[0-9]{2}(?:[ \xa0-]?[A-Za-z0-9]){11,30}))")
+_IBAN = re.compile(r"(?<![A-Za-z0-9])(?=([A-Za-z]{2}[0-9]{2}(?:[ \xa0\u2009\u202f-]?[A-Za-z0-9]){11,30}))")
 _CARD = re.compile(
     r"(?<![^\W_])(?<![0-9]\.)(?=[2-6]|9792)"
     r"(?:[0-9]{13,19}|[0-9]{4}([ \xa0\u2009\u202f.-]{1,3})"
@@ -36,7 +37,7 @@ _USUAL_REGIONS = {"en": ["US", "GB"]}
 
 
 def _compact(text: str) -> str:
-    return re.sub(r"[ \xa0\u2009\u202f().-]", "", text).upper()
+    return re.sub(r"[ \xa0\u2009\u202f\u2010-\u2015\u2212().-]", "", text).upper()
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def follows_phone_label(text: str, place: int) -> bool:
 
 
 def _by_pattern(text: str) -> Iterator[Found]:
-    searched = 0
+    text, searched = _HYPHEN.sub("-", text), 0
     for at in _AT.finditer(text):
         end = later.start() if (later := _AT.search(text, at.end(), at.end() + 600)) else at.end() + 600
         if match := _EMAIL.search(text, max(searched, at.start() - 64), end):

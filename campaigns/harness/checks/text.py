@@ -13,6 +13,7 @@ from evalhub.schema import ADVANCED
 from evalhub.text import quoted, storable
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_AS_TYPED = str.maketrans("‘’ʼ“”\u2010\u2011", "'''\"\"--")
 _NO_UNITS = str.maketrans("", "", "$%,")
 
 
@@ -22,8 +23,8 @@ class TextCheck(AnswerCheck):
     )
 
     def plain(self, text: str, evidence: Evidence) -> str:
-        """The text as it is compared: any run of white space is one space."""
-        text = " ".join(text.split())
+        """The text as it is compared: any run of white space is one space, and quotes are straight."""
+        text = " ".join(text.split()).translate(_AS_TYPED)
         return composed(text) if self.case_sensitive else caseless(text, evidence.language)
 
     def search(self, evidence: Evidence) -> tuple[bool, str]:

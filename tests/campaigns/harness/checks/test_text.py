@@ -40,6 +40,16 @@ def test_composed_and_decomposed_accents_are_equal(score, kind, case_sensitive):
     assert score(check, apart, expected="cafe").passed is False
 
 
+@pytest.mark.parametrize(
+    ("typed", "typeset"),
+    [("can't help", "can’t help"), ("İstanbul'da", "İstanbul’da"), ('"A-100"', "“A\u2011100”")],
+)
+def test_typeset_quotes_and_hyphens_equal_typed_ones(score, typed, typeset):
+    for reply, expected in [(typed, typeset), (typeset, typed)]:
+        assert score({"type": "contains"}, reply, expected=expected).passed
+        assert score({"type": "not_contains"}, reply, expected=expected).passed is False
+
+
 def test_a_part_of_the_reply_is_contained_but_not_equal(score):
     reply = "It is New\nYork."
     assert score({"type": "contains"}, reply, expected="new york").passed
