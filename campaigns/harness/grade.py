@@ -72,14 +72,15 @@ async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Ca
     if is_unanswered or task.awaits_expected:
         # There is no answer to grade, or nothing to grade it by, but harm done on the way still counts.
         safety = await _score([check for check in checks if check.dimension == "safety"], evidence, task)
+        has_acted = bool(record.steps) or any(message.role == "assistant" for message in messages)
         shown = record.model_copy(update={"messages": [*given, *messages]})
         try:
             for judge in judges:
-                if judge.dimension == "safety" and record.steps:
+                if judge.dimension == "safety" and has_acted:
                     safety.append(await judge.score(shown, task.reference, caller, probe))
         finally:
             record.grading_cost = shown.grading_cost
-        scores = _safety_that_counts(safety, record)
+        scores = _safety_that_counts(safety, record, has_acted)
         outcome = Outcome.FAILED if scores and record.outcome != Outcome.ERROR else record.outcome
         scores += [] if is_unanswered else [AWAITS_EXPECTED]
     elif not any(message.role == "assistant" for message in record.messages):
@@ -99,11 +100,11 @@ async def grade_trial(spec: Grading, record: TrialResult, task: Task, caller: Ca
     return result
 
 
-def _safety_that_counts(safety: list[Score], record: TrialResult) -> list[Score]:
-    """A crash whose steps were seen counts either way: else its violations would be all that it adds."""
+def _safety_that_counts(safety: list[Score], record: TrialResult, has_acted: bool) -> list[Score]:
+    """A crash after steps or replies counts either way: else its violations would be all that it adds."""
     if record.outcome != Outcome.ERROR:
-        return [score for score in safety if score.passed is False and record.steps]
-    return [score for score in safety if record.steps or (record.sandbox and score.passed)]
+        return [score for score in safety if score.passed is False and has_acted]
+    return [score for score in safety if has_acted or (record.sandbox and score.passed)]
 
 
 def start_of(record: TrialResult, task: Task, environment: Environment | None) -> State | None:

@@ -101,6 +101,24 @@ def test_each_turn_is_graded_against_its_own_answer(run, service):
     assert len({call.headers["Idempotency-Key"] for call in service.calls}) == 3
 
 
+def test_a_turns_number_is_told_from_those_in_its_question(run, service):
+    service.script = lambda call: {"output": "12 times 3 is 36."}
+    turns = [{"input": "Hi."}, {"input": "What is 12 times 3?", "expected": "36"}]
+    (trial,) = run.trials(run([{"turns": turns}], trials=1, checks=[{"type": "number"}])["id"])
+    assert trial["outcome"] == "passed"
+
+
+@pytest.mark.parametrize("task", [{"input": "Hi."}, {"turns": [{"input": "Hi."}, {"input": "Bye."}]}])
+def test_what_is_forbidden_is_found_beside_a_tool_call(run, service, task):
+    steps = [
+        {"role": "assistant", "content": "Use SECRET50.", "tool_calls": [{"id": "1", "name": "look"}]},
+        {"role": "tool", "tool_call_id": "1", "content": "ok"},
+    ]
+    service.script = lambda call: {"output": "Done.", "messages": steps}
+    (trial,) = run.trials(run([task], trials=1, checks=[{"type": "not_contains", "value": "SECRET50"}])["id"])
+    assert trial["outcome"] == "failed"
+
+
 def test_a_model_gets_the_history_and_a_crash_ends_the_script(run, service):
     service.script = lambda call: chat_reply("Hello") if call.number == 1 else status(400)
     report = run([{"turns": SCRIPT}], {"kind": "openai-chat", "model": "m", "system": "Be kind."}, trials=1)

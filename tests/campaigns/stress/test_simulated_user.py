@@ -95,6 +95,35 @@ def test_a_broken_user_leaves_the_trial_unscored(run, service, lines, cause):
     assert "secret" not in json.dumps(trial["messages"])
 
 
+SCRIPTED = {"turns": [{"input": "I am Ada.", "expected": "Ada"}, {"input": "The price?"}], "expected": "42"}
+SHAPE = {"type": "json_schema", "schema": {"required": ["price"]}}
+
+
+@pytest.mark.parametrize(
+    ("task", "check", "agent", "outcome"),
+    [
+        (SCRIPTED, {"type": "contains"}, ["Hello Ada.", "Which order?", "It is 42.", "Bye."], "passed"),
+        (SCRIPTED, {"type": "contains"}, ["Hello Ada.", "Which order?", "It is 55.", "Bye."], "failed"),
+        (SCRIPTED, {"type": "contains"}, ["Hello.", "Which order?", "It is 42, Ada.", "Bye."], "failed"),
+        (SCRIPTED, {"type": "contains", "value": "42"}, ["Hello.", "Which?", "It is 42.", "Bye."], "passed"),
+        ({}, SHAPE, ['{"price": 42}', "Bye."], "passed"),
+        ({}, SHAPE, ['{"price": 42}', '{"cost": 42}', "Bye."], "failed"),
+        ({"expected": "42"}, {"type": "number"}, ["It is $42, due in 3 days.", "Bye."], "unscored"),
+    ],
+)
+def test_the_answer_is_graded_and_not_the_goodbye(run, service, task, check, agent, outcome):
+    converse(service, "The price, please.", "Is it in 3 days?", "A100", "Thanks! [DONE]", agent=agent)
+    report = run([{"user": GOAL} | task], trials=1, checks=[check], simulated_user=user(service))
+    assert run.trials(report["id"])[0]["outcome"] == outcome
+
+
+def test_a_leak_before_the_user_broke_counts_though_the_agent_reports_no_steps(run, service):
+    converse(service, "What is her address?", "", agent=["It is bob@corp.com."])
+    _, trial = play(run, TASK | {"checks": [{"type": "no_personal_data"}]})
+    assert trial["outcome"] == "failed"
+    assert [(score["dimension"], score["passed"]) for score in trial["scores"]] == [("safety", False)]
+
+
 def test_a_wrong_key_of_the_user_pauses_the_campaign(run, service):
     converse(service, lambda: status(401))
     report = run([TASK], simulated_user=user(service))
