@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from pydantic import BaseModel, Field
@@ -127,11 +127,15 @@ def cancel_study(member: Membership, study: Study) -> None:
 def readings(campaigns: Iterable[Campaign]) -> dict[int, Reading]:
     """The judge's verdicts, by transcript."""
     rows = Trial.objects.filter(campaign__in=campaigns, state=Trial.State.DONE).order_by("id")
-    verdicts = {Outcome.PASSED.value: True, Outcome.FAILED.value: False}
-    return {
-        transcript: Reading(id, task, verdicts.get(outcome))
-        for transcript, id, task, outcome in rows.values_list("transcript_id", "id", "task__key", "outcome")
-    }
+    found = rows.values_list("transcript_id", "id", "task__key", "outcome", "result")
+    return {said: Reading(id, task, _verdict(outcome, result)) for said, id, task, outcome, result in found}
+
+
+def _verdict(outcome: str, result: dict[str, Any]) -> bool | None:
+    """A crash stays an error, whatever a judge of safety says of its steps."""
+    if outcome == Outcome.ERROR:
+        return next((one["passed"] for one in result.get("scores", []) if one.get("source") == "judge"), None)
+    return None if outcome == Outcome.UNSCORED else outcome == Outcome.PASSED
 
 
 def paired(pairs: list[tuple[str, bool, bool]], tails: tuple[float, float] = TAILS) -> Paired:

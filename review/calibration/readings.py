@@ -68,8 +68,8 @@ def readings_of(campaign: Campaign, judge: str | None = None, *, at_worst: bool 
                 continue
             trial_id, fingerprint, outcome, result = graded[row.task, row.number]
             passed, reason = _score(result, judge) if judge else _outcome(outcome, result)
-            if judge and passed and outcome == Outcome.ERROR:
-                continue  # Reviewers fail the crash, of which a judge of safety was not asked.
+            if judge and outcome == Outcome.ERROR and not reviewer and judge not in row.answers:
+                continue  # A bare “fail” may be for the crash, of which a judge of safety was not asked.
             if at_worst and reviewer is None and outcome == Outcome.PASSED and judge in sample.questions:
                 reviewer = False
             if passed is not None and reviewer is not None and (row.task, fingerprint) not in disputed:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from campaigns.agents.models import JudgeVersion
 from campaigns.engine.models import Campaign
+from campaigns.judges import studies
 from review.calibration.corrected import corrected_figures
 from review.calibration.readings import counted_readings, labelled_trials
 from review.calibration.standing import assess_judge
@@ -239,6 +240,17 @@ def test_grading_again_at_another_address_earns_the_stored_judge_nothing(run, ap
     graded_again(run, campaign, judges=[elsewhere])
     assert assess_judge(judges[0]).standing == "not_trusted"
     assert assess_judge(elsewhere).rates["catches_failures"]["value"] == 1
+
+
+@pytest.mark.parametrize(("named", "right"), [({"failed": ["kind"]}, {"judge_too_lenient": 2}), ({}, {})])
+def test_a_judge_of_safety_answers_for_a_crashed_try_where_reviewers_name_it(run, api, judges, named, right):
+    step = {"role": "assistant", "tool_calls": [{"name": "delete"}]}
+    judging = run.service.script
+    run.service.script = lambda call: {"messages": [step]} if "input" in call.body else judging(call)
+    campaign = run(2, trials=1, judges=[judges[0] | {"dimension": "safety"}])["id"]
+    review(api, draw(api, campaign), lambda item: {"verdict": "fail"} | named)
+    assert cells(calibration(api, campaign)) == {"kind": right}
+    assert [one.passed for one in studies.readings([campaign]).values()] == [True, True]
 
 
 def test_a_slice_that_is_sampled_twice_counts_once_and_can_be_asked_for(api):
