@@ -149,9 +149,14 @@ def read_proof(proof: Proof) -> ProofState:
     held_out, source = _half(held[0], held[1], k), _half(rest[0], rest[1], k)
     verdict = verdict_of(held_out) if status == "finished" else None
     cautions = []
-    if verdict == "helps" and verdict_of(compare_evidence(held[0], held[1], k, "failed")) != "helps":
+    if (
+        verdict == "helps"
+        and verdict_of(compare_evidence(_at_its_best(held[0]), held[1], k, "failed")) != "helps"
+    ):
         verdict = "not_shown"
-        cautions.append("It would not help if the guided tries that have no verdict had failed.")
+        cautions.append(
+            "It would not help if the tries that have no verdict had gone against the guidelines."
+        )
     if verdict and "worse" in source.verdict.values():
         cautions.append("The tasks that the guidelines came from got worse.")
     if verdict == "not_shown" and source.verdict["pass_hat"] == "better" != held_out.verdict["pass_hat"]:
@@ -178,6 +183,14 @@ def verdict_of(held_out: Comparison) -> Verdict:
         return "hurts"
     keeps_the_mean = held_out.mean and held_out.mean["value"] >= 0
     return "helps" if held_out.verdict["pass_hat"] == "better" and keeps_the_mean else "not_shown"
+
+
+def _at_its_best(side: Evidence) -> Evidence:
+    """With its unscored tries counted as passed."""
+    return {
+        key: (fingerprint, tally | {"passed": tally.get("passed", 0) + tally.get("unscored", 0)})
+        for key, (fingerprint, tally) in side.items()
+    }
 
 
 def _paired(base: Evidence, guided: Evidence, k: int) -> list[Figures]:

@@ -24,7 +24,7 @@ class Peer(BaseModel):
     id: int
     name: str
     label: str
-    pass_hat: Estimate | None = Field(description="Null unless every scored task has k scored tries.")
+    pass_hat: Estimate | None = Field(description="Null unless every task has k scored tries.")
     cost_per_success: float | None
     is_unpriced: bool
     is_graded_otherwise: bool = Field(description="Its checks or judges are not this campaign's.")
@@ -73,7 +73,7 @@ def _peer(other: Campaign, campaign: Campaign, k: int, bar: float) -> Peer:
     # Over only the tasks with enough tries, it would not be a figure for the same set.
     rates = {point.k: (point.tasks, point.pass_hat) for point in report.curve}
     tasks, rate = rates.get(k) or (report.tasks_with_k, report.pass_hat if k == report.k else None)
-    rate = rate if rate and tasks == report.curve[0].tasks else None
+    rate = rate if rate and tasks == report.tasks else None
     return Peer(
         id=other.pk,
         name=other.name,

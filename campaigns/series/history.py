@@ -16,5 +16,6 @@ def finished_history(series: str) -> QuerySet[Campaign]:
 
 
 def previous_of(campaign: Campaign) -> Campaign | None:
-    """What it is natural to compare it with, for a run on a side branch too."""
-    return finished_history(campaign.name).filter(id__lt=campaign.pk).first()
+    """What it is natural to compare it with, for a run on a side branch too. It must have a verdict."""
+    earlier = finished_history(campaign.name).filter(id__lt=campaign.pk).defer("spec")[:20]
+    return next((one for one in earlier if one.headline.get("mean")), None)

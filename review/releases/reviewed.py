@@ -51,6 +51,7 @@ def corrected_bounds(rule: Bar, evidence: Evidence, k: int) -> Bounds:
             sources.append(findings)
             usual, ends = _three_ways(findings, rule.metric, k, tried, weights)
             if figures := [end.figure for end in ends if end.figure]:
+                figures += [usual] if usual and rule.metric == "gap" else []  # It may lie beyond both.
                 figures.sort(key=lambda one: one["value"], reverse=not rule.is_floor)
                 plain += [(usual, ends[0].weight)] if usual else []
                 worst.append((figures[0], ends[0].weight))

@@ -4,6 +4,8 @@ from collections import Counter
 import pytest
 
 from campaigns.consistency.lessons import is_held_out
+from campaigns.consistency.models import GuidelineSet, Proof
+from campaigns.consistency.proof import read_proof
 from campaigns.engine.models import Campaign
 from tests.running import chat_reply
 from tests.services import wait_for
@@ -157,3 +159,17 @@ def test_an_imports_unstable_steps_give_guidelines_to_export(run, service, api):
     assert "15 times: look_up()" in shop.shown[0]
     assert api.post(f"guidelines/{draft['id']}/accept/").json()["agent"] is None
     assert "Export them" in api.post(f"guidelines/{draft['id']}/proofs/").json()["detail"]
+
+
+def test_guidelines_do_not_help_by_failing_only_where_the_base_has_no_verdict(api, editor):
+    keys = [key for key in map(str, range(99)) if is_held_out(key)][:20]
+    base, guided = (
+        import_table(api, dict.fromkeys(keys[:10], one) | dict.fromkeys(keys[10:], other))["id"]
+        for one, other in [("00", "??"), ("11", "ee")]
+    )
+    guidelines = GuidelineSet.objects.create(team=editor.team, created_by=editor.user, campaign_id=base)
+    sides = {"base_id": base, "guided_id": guided}
+    found = read_proof(
+        Proof.objects.create(team=editor.team, created_by=editor.user, guidelines=guidelines, **sides)
+    )
+    assert (found.held_out.verdict["pass_hat"], found.verdict) == ("better", "not_shown")

@@ -95,12 +95,13 @@ def test_the_cheapest_campaign_that_clears_the_bar_is_named(api, pages):
     agent("unpriced", 10)
     import_table(api, {f"other{n}": "11" for n in range(10)}, cost=0.001)
     import_table(api, {f"t{n}": "11" if n else "1" for n in range(10)}, cost=0.001)
+    import_table(api, {f"t{n}": "11" if n else "??" for n in range(10)}, cost=0.001)
 
     def costs(**query):
         return api.get(f"campaigns/{dear['id']}/costs/", query).json()
 
     assert [costs(bar=bar)["cheapest"] for bar in (0.3, 0.8, 0.81)] == [cheap["id"], fair["id"], dear["id"]]
-    assert len(costs()["campaigns"]) == 5
+    assert len(costs()["campaigns"]) == 6
     assert "1 could not be priced" in costs()["summary"]
     assert costs(k=3)["summary"] == "No campaign on these tasks reaches a pass^3 of 80%."
     assert costs(bar=80)["detail"].startswith("bar:")

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from campaigns.engine.models import Campaign
+from campaigns.series.history import previous_of
 from campaigns.series.models import Schedule
 from campaigns.series.schedules import Timing, start_due_schedules
 from evalhub.teams.delivery import add_webhook
@@ -104,6 +105,11 @@ def test_an_import_or_a_bad_time_cannot_be_scheduled(api, service):
     assert "no run to repeat" in api.post(f"campaigns/{imported}/schedule/").json()["detail"]
     campaign = scheduled(api, service)
     assert api.post(f"campaigns/{campaign}/schedule/", {"at": "25:00"}).json()["detail"].startswith("at:")
+
+
+def test_a_run_with_no_verdict_is_no_base_for_the_next(api):
+    good, _, bad = (import_table(api, {"a": signs})["id"] for signs in ("11", "??", "00"))
+    assert previous_of(Campaign.objects.get(pk=bad)).pk == good
 
 
 @pytest.mark.chores

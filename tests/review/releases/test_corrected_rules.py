@@ -46,6 +46,12 @@ def test_unscored_tries_count_both_ways_task_by_task(ran, review, outcomes, by, 
     assert bounds([campaign], metric, 1 if metric == "mean" else 4) == pytest.approx(right)
 
 
+def test_the_gap_may_be_widest_with_unscored_tries_left_out(ran, review):
+    campaign = ran(["110?"])
+    review(campaign, "task")
+    assert bounds([campaign], "gap", 3) == pytest.approx([2 / 3, 2 / 3, 0.5])
+
+
 def test_with_everything_read_the_bounds_are_those_of_the_pooled_tries(ran, review):
     dice = random.Random(1)
     for by in ("task", "trial"):
