@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from campaigns.diagnosis.models import Failure, FailureType, TaskDiagnosis
 from campaigns.diagnosis.reading import Stability, read_more, unread
 from campaigns.engine.models import Campaign
+from campaigns.series.history import finished_history
 from evalhub.stats.intervals import Estimate, estimate
 from evalhub.text import storable
 
@@ -181,11 +182,8 @@ def _rows(groups: dict[str, Counter[str]], campaign: Campaign) -> list[Row]:
 
 def _by_version(campaign: Campaign, own: Counter[str], may_read: bool) -> tuple[list[Row], int]:
     """This campaign, and the newest of each other version in its series. One is shown once it is read."""
-    series = Campaign.objects.filter(
-        name=campaign.name, is_listed=True, is_in_history=True, status="finished"
-    )
     newest = {(campaign.agent_name, campaign.agent_version): campaign}
-    for other in series.defer("spec").order_by("-id")[:200] if campaign.is_listed else ():
+    for other in finished_history(campaign.name).defer("spec")[:200] if campaign.is_listed else ():
         newest.setdefault((other.agent_name, other.agent_version), other)
     rows, left = [], 0
     for one in sorted(list(newest.values())[:MOST_VERSIONS], key=lambda one: one.pk):

@@ -108,6 +108,8 @@ def cancel_campaign(member: Membership, campaign_id: int) -> Campaign:
     campaign, now = _lock_unfinished(campaign_id)
     unfinished = Trial.objects.filter(campaign=campaign, state__in=[Trial.State.WAITING, Trial.State.RUNNING])
     unfinished.update(state=Trial.State.CANCELLED, lease="", leased_until=None)
+    if campaign.origin_id:  # It may hold those that its origin dropped.
+        campaign.trials_total = campaign.trials.count()
     set_status(campaign, Status.CANCELLED, now)
     audit.record(member, "campaign.cancelled", f"cancelled the campaign {campaign}", campaign=campaign.pk)
     return campaign

@@ -176,7 +176,7 @@ def _ungraded(stored: dict[str, Any], keep_imported: bool | None) -> TrialResult
     record = result.model_copy(update={"scores": kept, "grading_cost": 0, "claim": None})
     if result.outcome != Outcome.ERROR:
         record.outcome = Outcome.UNSCORED
-        if keep_imported is not None:
+        if keep_imported is not None and not (result.sandbox and result.sandbox.is_broken):
             record.reason = ""  # It only said why the file had no verdict.
     return record
 

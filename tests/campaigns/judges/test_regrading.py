@@ -51,6 +51,22 @@ def test_a_cancelled_campaign_stays_so_when_graded_again_or_exported(run, servic
         assert (run.state(one["id"])["trials_done"], run.state(one["id"])["trials_total"]) == (1, 6)
 
 
+def test_an_imported_try_that_was_cut_off_is_not_graded_as_whole(run):
+    cut_off = {"sandbox": {"is_broken": True, "unrecorded": "look"}, "output": "Let me look."}
+    campaign = import_rows(run.api, [{"task": "a", "input": "Help.", "passed": None} | cut_off])
+    again = regraded(run, campaign, keep_imported=False, checks=[{"type": "not_contains", "value": "x"}])
+    assert again["trials"]["unscored"] == 1
+
+
+def test_a_second_grading_does_not_stand_for_its_version_among_failure_types(run):
+    failing = {"checks": [{"type": "contains", "value": "no"}]}
+    first = run(1, agent={"name": "bot", "version": "1"}, **failing)
+    second = run(1, agent={"name": "bot", "version": "2"}, **failing)
+    regraded(run, first["id"], checks=[{"type": "contains"}])
+    rows = run.api.get(f"campaigns/{second['id']}/failure-types/").json()["by"]["version"]
+    assert [(row["name"], row["failures"]) for row in rows] == [("1 (2 tries)", 2), ("2 (2 tries)", 2)]
+
+
 def test_corrected_answers_count_only_where_the_question_is_the_same(run):
     def tasks(expected, last_input):
         return [
