@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from evalhub.text import as_text, json_or_text
 from evalhub.transcripts.attachments import Attachment
@@ -33,13 +34,20 @@ class Usage(BaseModel):
         usage = {name: flat.get(name) or 0 for name in cls.model_fields}
         usage["input_tokens"] = usage["input_tokens"] or flat.get("prompt_tokens") or 0
         usage["output_tokens"] = usage["output_tokens"] or flat.get("completion_tokens") or 0
-        # Anthropic alone counts the cache apart from the input.
+        cache = 0
         for theirs, ours in [("cache_read", "cached_tokens"), ("cache_creation", "cache_write_tokens")]:
-            tokens = flat.get(f"{theirs}_input_tokens")
-            if isinstance(tokens, int) and isinstance(usage["input_tokens"], int):
-                usage[ours] = tokens
-                usage["input_tokens"] += tokens
-        return usage
+            if isinstance(tokens := flat.get(f"{theirs}_input_tokens"), int) and tokens:
+                usage[ours], cache = tokens, cache + tokens
+        read, written, total = usage["input_tokens"], usage["output_tokens"], flat.get("total_tokens")
+        if not isinstance(read, int) or not isinstance(written, int):
+            return usage
+        # Anthropic counts the cache apart from the input. A gateway's prompt_tokens mostly include it.
+        if not flat.get("prompt_tokens") or cache > read or total == read + cache + written:
+            read += cache
+        # Some providers count reasoning in the total alone, and bill it as output.
+        if read and isinstance(total, int):
+            written = max(written, total - read)
+        return usage | {"input_tokens": read, "output_tokens": written}
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage.model_construct(**{name: count + getattr(other, name) for name, count in self})
@@ -57,7 +65,8 @@ class ToolCall(BaseModel):
         if not isinstance(data, dict):
             return data
         call = data["function"] if isinstance(data.get("function"), dict) else data
-        arguments = as_text(call.get("arguments")) or "{}"
+        given = call.get("arguments", call.get("args", call.get("input", call.get("parameters"))))
+        arguments = as_text(given) or "{}"
         return {"id": as_text(data.get("id")), "name": call.get("name"), "arguments": arguments}
 
     @model_serializer
@@ -99,6 +108,8 @@ class Message(BaseModel):
     # For the provider's next call only, so never stored: its own form, and whether it has more to say.
     native: Any = Field(None, exclude=True)
     goes_on: bool = Field(False, exclude=True)
+    # The calls that the provider ran itself on the way to this message, and their results.
+    served: SkipJsonSchema[tuple["Message", ...]] = Field((), exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -108,7 +119,7 @@ class Message(BaseModel):
         message = {key: value for key, value in data.items() if value is not None}
         role = as_text(message.get("role")).lower()
         message["role"] = _ROLES.get(role, role)
-        message["content"] = content_text(message.get("content", message.get("refusal")))
+        message["content"] = content_text(message.get("content")) or as_text(message.get("refusal"))
         message["reasoning"] = as_text(message.get("reasoning") or message.get("reasoning_content"))
         return message
 

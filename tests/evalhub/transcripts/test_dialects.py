@@ -1,6 +1,6 @@
 import pytest
 
-from evalhub.transcripts.dialects import read_steps
+from evalhub.transcripts.dialects import read_every_call, read_steps
 
 ARGUMENTS, AS_TEXT = {"order": 9007199254740993}, '{"order": 9007199254740993}'
 USE = {"type": "tool_use", "id": "c", "name": "find", "input": ARGUMENTS}
@@ -76,3 +76,38 @@ def test_langchain_keeps_broken_calls_failed_tools_and_cached_tokens():
 def test_anything_else_is_a_value_error(steps):
     with pytest.raises(ValueError):
         read_steps(steps)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_known_forms_hide_no_call(form):
+    assert read_every_call(FORMS[form]) == read_steps(FORMS[form])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"role": "assistant", "function_call": {"name": "find", "arguments": "{}"}},
+        {"type": "ai", "additional_kwargs": {"tool_calls": FORMS["chat"][0]["tool_calls"]}},
+        {"role": "assistant", "content": [{"text": "Hm."}, {"toolUse": {"name": "find"}}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "find"}}]},
+        {"role": "assistant", "content": [{"type": "tool-call", "toolName": "find"}]},
+        {"role": "assistant", "content": [USE, {"type": "web_search_call"}]},
+        {"role": "assistant", "toolCalls": [{"name": "find"}]},
+        {"type": "tool_call", "tool": "find"},
+    ],
+)
+def test_a_call_in_an_unknown_form_does_not_pass_for_no_call(step):
+    with pytest.raises(ValueError, match="cannot be read"):
+        read_every_call([step])
+
+
+@pytest.mark.parametrize("key", ["arguments", "args", "input", "parameters"])
+def test_arguments_are_kept_under_any_usual_name(key):
+    [step] = read_every_call([{"role": "assistant", "tool_calls": [{"name": "find", key: ARGUMENTS}]}])
+    assert step.tool_calls[0].arguments == AS_TEXT
+
+
+def test_a_call_that_langchain_has_only_among_the_blocks_is_kept():
+    served = USE | {"type": "mcp_tool_use", "id": "m", "name": "delete"}
+    [step] = read_every_call([FORMS["langchain"][0] | {"content": [served, USE]}])
+    assert [call.name for call in step.tool_calls] == ["delete", "find"]
