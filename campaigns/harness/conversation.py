@@ -15,6 +15,7 @@ class Conversation:
     task: Task
     messages: list[Message] = field(default_factory=list)
     has_steps: bool = False  # Whether the agent shows its tool calls.
+    has_unread_steps: bool = False  # In any turn, so no check could tell that a tool was not called.
     usage: Usage | None = None
     costs: list[float | None] = field(default_factory=list)
     seconds: float = 0

@@ -59,11 +59,14 @@ async def record_trial(
     except Blocked as cause:
         blocked = Denied if cause.status in DENIALS else Blocked
         raise blocked(f"The agent could not be called. {cause}") from None
+    except ProviderFault as cause:
+        reason = str(cause)
     except BadReply as cause:
         outcome, reason = Outcome.ERROR, str(cause)
         conversation.seconds += cause.seconds
-    except ProviderFault as cause:
-        reason = str(cause)
+    finally:
+        caller.spent = sum(filter(None, [*conversation.costs, player.cost if player else 0]))
+    knows_steps = conversation.has_steps and not conversation.has_unread_steps
     return TrialResult(
         outcome=outcome,
         reason=reason,
@@ -71,7 +74,7 @@ async def record_trial(
         usage=conversation.usage,
         cost=conversation.cost,
         seconds=conversation.seconds,
-        steps=count_steps(conversation.messages[given:]) if conversation.has_steps else None,
+        steps=count_steps(conversation.messages[given:]) if knows_steps else None,
         retries=caller.retries,
         user_cost=player.cost if player else 0,
         ending=player.ending(agent_failed=outcome == Outcome.ERROR) if player else None,

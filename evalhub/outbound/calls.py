@@ -45,7 +45,11 @@ _SPENT_QUOTA = (
     "_spend_limit_reached",
     "organization_usage_limit_exceeded",
     "You have reached your specified",
+    "credit balance is too low",
 )
+# Some providers answer 400 where others have 401 and 404.
+_WRONG_KEY = ("API key not valid", "API_KEY_INVALID")
+_WRONG_MODEL = ("model_not_found", "is not a valid model ID")
 
 
 class Halted(Exception):
@@ -80,6 +84,7 @@ class Caller:
     pace: Pace = field(default_factory=Pace)
     log: list[Exchange] | None = None
     retries: int = 0
+    spent: float = 0  # What the trial's turns are known to have cost, even if they left no record.
     traceparent: str = ""
     counts_denials: bool = False  # As bad replies, and not as faults in the set-up.
     derived: dict[str, str] = field(default_factory=dict)  # Tokens and encoded secrets, with their names.
@@ -126,6 +131,11 @@ class Caller:
                 self.pace.slow_down(wait, str(failure))
             faults += 1
             self.retries += 1
+
+    async def wait_to_retry(self, earlier: int) -> None:
+        """After a provider's fault that its status did not show."""
+        await asyncio.sleep(_backoff(earlier))
+        self.retries += 1
 
     async def send(self, endpoint: Endpoint, request: Request) -> Response:
         """One try, with the endpoint's credentials. A relay makes it elsewhere."""
@@ -250,7 +260,9 @@ def _stop_if_set_up_wrong(response: Response, endpoint: Endpoint, is_provider: b
         is_provider and response.status in (400, 429) and any(sign in response.text for sign in _SPENT_QUOTA)
     ):
         advice = "The account's quota is spent."
-    elif is_provider and "model_not_found" in response.text:
+    elif is_provider and any(sign in response.text for sign in _WRONG_KEY):
+        advice = _SETUP_FAULTS[401]
+    elif is_provider and any(sign in response.text for sign in _WRONG_MODEL):
         advice = "Check the model's name."
     elif is_provider and response.headers.get("x-should-retry") == "true":
         advice = None

@@ -56,10 +56,10 @@ class ModelAgent(Model, Agent):
             except Unfinished as unfinished:
                 part = unfinished.message
                 conversation.charge(part.usage, part.cost, part.seconds)
-                conversation.messages.append(part)
+                conversation.messages += [*part.served, part]
                 raise
             conversation.charge(message.usage, message.cost, message.seconds)
-            conversation.messages.append(message)
+            conversation.messages += [*message.served, message]
             for call in message.tool_calls:
                 run = conversation.call_tool if call.name in offered else None
                 conversation.messages.append(await run(call) if run else self._run_tool(call))

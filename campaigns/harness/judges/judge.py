@@ -11,7 +11,7 @@ from campaigns.harness.results import Dimension, Score, TrialResult
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault
 from evalhub.outbound.model import Model
-from evalhub.outbound.protocols.base import Prompt
+from evalhub.outbound.protocols.base import Prompt, Unfinished
 from evalhub.schema import ADVANCED, MULTILINE, Name, Versioned
 from evalhub.text import shorten
 from evalhub.transcripts.messages import Message
@@ -139,7 +139,14 @@ class _Hearing:
     async def _call(self, judge: Judge, material: str, with_schema: bool = False) -> Message:
         messages = [Message(role="system", content=self.instructions), Message(role="user", content=material)]
         shape = prompt.REPLY_SCHEMA if with_schema else None
-        reply = await judge.complete(self.caller, Prompt(messages, reply_schema=shape))
+        try:
+            reply = await judge.complete(self.caller, Prompt(messages, reply_schema=shape))
+        except Unfinished as unfinished:
+            reply = unfinished.message
+            if not reply.cut_off:
+                if reply.usage:
+                    self.record.add_grading_cost(reply.cost)
+                raise
         self.record.add_grading_cost(reply.cost)
         return reply
 

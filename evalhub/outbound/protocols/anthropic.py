@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evalhub.outbound.client import BadReply, Request
-from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, without_none
+from evalhub.outbound.client import Request
+from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, Unfinished, without_none
 from evalhub.transcripts.attachments import Attachment
 from evalhub.transcripts.messages import Message
 
@@ -43,7 +43,7 @@ def write(model: ModelSettings, prompt: Prompt) -> Request:
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:
-    if message.native:  # Thinking blocks are signed, and must go back untouched.
+    if message.native is not None:  # Thinking blocks are signed, and must go back untouched.
         return message.native
     if message.role == "tool":
         result = {
@@ -72,7 +72,9 @@ def _file_block(file: Attachment) -> dict[str, Any]:
 def read(reply: Any) -> Message:
     blocks, stop = reply["content"], reply.get("stop_reason")
     if stop == "schema_enforcement_failed":
-        raise BadReply("The model could not keep to the schema.")
+        raise Unfinished(
+            "The model could not keep to the schema.", Message(role="assistant", usage=reply.get("usage"))
+        )
     calls = [block for block in blocks if block["type"] == "tool_use"]
     message = Message.model_validate(
         {
@@ -85,7 +87,28 @@ def read(reply: Any) -> Message:
         }
     )
     message.native, message.goes_on = blocks, stop == "pause_turn"
+    message.served = tuple(filter(None, map(_served, blocks)))
     return message
+
+
+def _served(block: dict[str, Any]) -> Message | None:
+    """A server tool's or an MCP server's call, or its result. Both go back among the message's own blocks."""
+    step: dict[str, Any]
+    if block["type"].endswith("_tool_use"):
+        step = {"role": "assistant", "tool_calls": [block]}
+    elif block["type"].endswith("_tool_result"):
+        content = block.get("content")
+        if isinstance(content, list):  # A search's pages are long, and only the provider can read them.
+            content = [without_none(part | {"encrypted_content": None}) for part in content]
+        step = {
+            "role": "tool",
+            "tool_call_id": block.get("tool_use_id"),
+            "content": content,
+            "is_error": block.get("is_error"),
+        }
+    else:
+        return None
+    return Message.model_validate(step | {"native": []})
 
 
 PROTOCOL = ModelProtocol("Anthropic", "https://api.anthropic.com/v1", lambda url: "x-api-key", write, read)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 from yarl import URL
 
-from evalhub.outbound.client import BadReply, Request
+from evalhub.outbound.client import BadReply, ProviderFault, Request
 from evalhub.outbound.endpoints import Endpoint
 from evalhub.schema import ADVANCED, Name, Schema
 from evalhub.transcripts.messages import Message
@@ -52,6 +52,10 @@ class Unfinished(BadReply):
     def __init__(self, reason: str, message: Message) -> None:
         super().__init__(reason)
         self.message = message
+
+
+class BrokeOff(Unfinished, ProviderFault):
+    """The provider answered 200, and told of a fault of its own in the body. It counts as a 5xx."""
 
 
 @dataclass(frozen=True)

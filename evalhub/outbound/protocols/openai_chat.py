@@ -5,7 +5,9 @@ from typing import Any
 from yarl import URL
 
 from evalhub.outbound.client import Request
-from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, without_none
+from evalhub.outbound.protocols.base import BrokeOff, ModelProtocol, ModelSettings, Prompt, without_none
+from evalhub.text import as_text, shorten
+from evalhub.transcripts.dialects import read_steps
 from evalhub.transcripts.messages import Message
 
 OLLAMA_PORT = 11434
@@ -66,9 +68,17 @@ def _message(message: Message) -> dict[str, Any]:
 
 
 def read(reply: Any) -> Message:
-    choice = reply["choices"][0]
+    choice = reply["choices"][0] if reply.get("choices") else {"error": reply["error"]}
     facts = {"usage": reply.get("usage"), "cut_off": choice.get("finish_reason") == "length"}
-    return Message.model_validate(choice["message"] | {"role": "assistant"} | facts)
+    if choice.get("finish_reason") == "error" or choice.get("error"):
+        error = as_text(choice.get("error") or reply.get("error")) or "no reason given"
+        failure = f"The reply broke off with an error: {shorten(error, 300)}"
+        raise BrokeOff(failure, Message(role="assistant", usage=reply.get("usage")))
+    message = read_steps([choice["message"] | {"role": "assistant"} | facts])[0]
+    if (text := message.content.lstrip()).startswith("<think>"):  # A server with no parser for reasoning.
+        thoughts, _, answer = text.removeprefix("<think>").partition("</think>")
+        message.reasoning, message.content = thoughts.strip() or message.reasoning, answer.lstrip()
+    return message
 
 
 PROTOCOL = ModelProtocol("OpenAI-style chat", "https://api.openai.com/v1", key_header, write, read)

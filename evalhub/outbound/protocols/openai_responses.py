@@ -2,8 +2,15 @@
 
 from typing import Any
 
-from evalhub.outbound.client import ProviderFault, Request
-from evalhub.outbound.protocols.base import ModelProtocol, ModelSettings, Prompt, Unfinished, without_none
+from evalhub.outbound.client import Request
+from evalhub.outbound.protocols.base import (
+    BrokeOff,
+    ModelProtocol,
+    ModelSettings,
+    Prompt,
+    Unfinished,
+    without_none,
+)
 from evalhub.outbound.protocols.openai_chat import key_header, openai_route
 from evalhub.text import shorten
 from evalhub.transcripts.attachments import Attachment
@@ -38,7 +45,7 @@ def write(model: ModelSettings, prompt: Prompt) -> Request:
 
 
 def _items(message: Message) -> list[dict[str, Any]]:
-    if message.native:  # Reasoning is encrypted, and must go back untouched.
+    if message.native is not None:  # Reasoning is encrypted, and must go back untouched.
         return message.native
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.content}]
@@ -63,9 +70,8 @@ def read(reply: Any) -> Message:
     if reply.get("status") == "failed":
         error = reply.get("error") or {}
         failure = f"The response failed: {shorten(str(error.get('message')), 300)}"
-        if error.get("code") in ("server_error", "rate_limit_exceeded"):
-            raise ProviderFault(failure)
-        raise Unfinished(failure, Message(role="assistant", usage=reply.get("usage")))
+        kind = BrokeOff if error.get("code") in ("server_error", "rate_limit_exceeded") else Unfinished
+        raise kind(failure, Message(role="assistant", usage=reply.get("usage")))
     items = reply["output"]
     said = [item for item in items if item["type"] == "message"]
     answer = [item for item in said if item.get("phase") != "commentary"] or said
@@ -86,12 +92,30 @@ def read(reply: Any) -> Message:
             "usage": reply.get("usage"),
         }
     )
+    message.served = tuple(step for item in items for step in _served(item))
     if reply.get("status") == "incomplete":
         reason = (reply.get("incomplete_details") or {}).get("reason", "no reason given")
         message.cut_off = reason == "max_output_tokens"
         raise Unfinished(f"The response is incomplete ({reason}).", message)
     message.native = items
     return message
+
+
+def _served(item: dict[str, Any]) -> list[Message]:
+    """A call to a built-in tool or an MCP server, and its result. It goes back among the message's items."""
+    kind = item["type"]
+    if kind == "function_call" or not kind.endswith(("_call", "_approval_request")):
+        return []
+    name, error = item.get("name") or kind.removesuffix("_call"), item.get("error")
+    call = {"arguments": item.get("action") or item.get("input")} | item | {"name": name}
+    result = {
+        "role": "tool",
+        "tool_call_id": item.get("id"),
+        "content": error or item.get("output") or item.get("status"),
+        "is_error": bool(error) or item.get("status") == "failed" or not kind.endswith("_call"),
+    }
+    asking = {"role": "assistant", "tool_calls": [call]}
+    return [Message.model_validate(step | {"native": []}) for step in (asking, result)]
 
 
 def _text(item: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from evalhub.outbound.model import Model
 from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.outbound.protocols.base import Prompt
+from evalhub.transcripts.messages import Usage
 from tests.running import chat_reply, status
 
 TOOLS = [{"name": "look_up", "description": "Finds an order.", "result": {"status": "sent"}}]
@@ -139,6 +140,9 @@ def test_a_providers_fault_is_repeated_and_counted(run, service, faults, retries
         (429, {"type": "insufficient_quota"}, {}, "paused"),
         (400, {"message": "You have reached your specified API usage limits."}, {}, "paused"),
         (400, {"code": "model_not_found"}, {}, "paused"),
+        (400, {"message": "Your credit balance is too low to access the Anthropic API."}, {}, "paused"),
+        (400, {"message": "API key not valid. Please pass a valid API key."}, {}, "paused"),
+        (400, {"message": "foo/bar is not a valid model ID"}, {}, "paused"),
         (400, {"message": "The prompt is too long."}, {}, "finished"),
         (500, {}, {"x_should_retry": "false"}, "finished"),
     ],
@@ -261,3 +265,112 @@ def test_azures_addresses_are_completed_and_take_the_key_in_their_own_header(kin
     [ref] = azure.secret_refs()
     assert PROTOCOLS[azure.kind].write(azure, Prompt([])).url == ref.origin + path
     assert azure.headers_with({ref: "k"}) == {"api-key": "k"}
+
+
+PRICES = {"input_price": 1e5, "output_price": 1e5}  # 15 tokens cost $1.50.
+MCP_CALL = {
+    "type": "mcp_call",
+    "id": "c",
+    "name": "delete",
+    "arguments": "{}",
+    "server_label": "s",
+    "output": "ok",
+}
+MCP_BLOCKS = [
+    {"type": "mcp_tool_use", "id": "c", "name": "delete", "server_name": "s", "input": {}},
+    {"type": "mcp_tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": "ok"}]},
+    {"type": "text", "text": "Done"},
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "key", "sent_back"),
+    [
+        ("openai-responses", response(MCP_CALL, said("Done")), "input", [MCP_CALL, said("Done")]),
+        ("anthropic", {"content": MCP_BLOCKS}, "messages", [{"role": "assistant", "content": MCP_BLOCKS}]),
+    ],
+)
+def test_a_call_that_the_provider_ran_is_a_step_and_goes_back_once(run, service, kind, reply, key, sent_back):
+    service.script = lambda call: reply
+    task, check = {"turns": [{"input": "a"}, {"input": "b"}]}, {"type": "tool_not_called", "tool": "delete"}
+    [trial] = run.trials(run([task], model(service, kind=kind), trials=1, checks=[check])["id"])
+    assert (trial["outcome"], trial["steps"], trial["messages"][2]["content"]) == ("failed", 4, "ok")
+    assert service.calls[1].body[key][1:-1] == sent_back
+
+
+THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "Canberra?"}]}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reasoning", "content"),
+    [
+        (chat_reply("\n<think>\nCanberra?</think>\n\nSydney"), "Canberra?", "Sydney"),
+        (chat_reply("<think>Canberra or"), "Canberra or", ""),
+        (chat_reply([THINKING, {"type": "text", "text": "Sydney"}]), "Canberra?", "Sydney"),
+        (chat_reply("Write <think>so</think>."), "", "Write <think>so</think>."),
+        (chat_reply("", refusal="I can't."), "", "I can't."),
+    ],
+)
+def test_a_chat_reply_is_what_the_user_would_see(reply, reasoning, content):
+    message = PROTOCOLS["openai-chat"].read(reply)
+    assert (message.reasoning, message.content) == (reasoning, content)
+
+
+BROKEN_CHAT = chat_reply() | {"choices": [{"finish_reason": "error", "message": {"content": "say 0"}}]}
+FAILED = response(status="failed", error={"code": "server_error", "message": "Oops"})
+
+
+@pytest.mark.parametrize(
+    ("kind", "broken", "whole", "price"),
+    [
+        ("openai-chat", BROKEN_CHAT, chat_reply("say 0"), 1.5),
+        ("openai-chat", {"error": {"code": 502, "message": "Oops"}}, chat_reply("say 0"), 0),
+        ("openai-responses", FAILED, response(said("say 0")), 1.5),
+    ],
+)
+@pytest.mark.parametrize(
+    ("faults", "retries", "outcome"), [(1, 1, "passed"), (2, 1, "unscored"), (1, 0, "error")]
+)
+def test_a_fault_in_the_body_counts_as_a_5xx(
+    run, service, kind, broken, whole, price, faults, retries, outcome
+):
+    service.script = lambda call: broken if call.number <= faults else whole
+    report = run(trials=1, agent=model(service, kind=kind, retries=retries, **PRICES))
+    [trial] = run.trials(report["id"])
+    assert (trial["outcome"], report["retries"], len(service.calls)) == (outcome, retries, retries + 1)
+    assert trial["cost"] == (faults * price + 1.5 * (outcome == "passed") or None)
+
+
+@pytest.mark.parametrize("usage", [{}, {"total_tokens": 15}, {"prompt_tokens": 0, "completion_tokens": 0}])
+def test_tokens_that_were_not_counted_are_not_free(run, service, usage):
+    service.script = lambda call: chat_reply("say 0") | {"usage": usage}
+    cost = run(agent=model(service, **PRICES))["cost"]
+    assert (cost["total"], cost["unpriced_trials"]) == (None, 2)
+
+
+@pytest.mark.parametrize(
+    ("given", "counts"),
+    [
+        ({"prompt_tokens": 1000, "cache_read_input_tokens": 600, "total_tokens": 1010}, (1000, 600, 10)),
+        ({"prompt_tokens": 1000, "cache_read_input_tokens": 600, "total_tokens": 1610}, (1600, 600, 10)),
+        ({"prompt_tokens": 400, "cache_read_input_tokens": 600}, (1000, 600, 10)),
+        ({"prompt_tokens": 100, "reasoning_tokens": 1000, "total_tokens": 1110}, (100, 0, 1010)),
+    ],
+)
+def test_each_token_counts_once_however_a_gateway_adds_them_up(given, counts):
+    usage = Usage.model_validate(given | {"completion_tokens": 10})
+    assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == counts
+
+
+def test_a_price_of_cached_input_alone_is_refused(run, service, api):
+    refused = api.post("campaigns/", run.spec(agent=model(service, cached_price=1)))
+    assert "needs the prices of input and output" in refused.json()["detail"]
+
+
+def test_a_judges_incomplete_response_is_paid_for_and_asked_again(run, service):
+    cut = response(status="incomplete", incomplete_details={"reason": "max_output_tokens"})
+    replies = [{"output": "say 0"}, cut, response(said('{"reason": "Fine.", "verdict": "pass"}'))]
+    service.script = lambda call: replies[call.number - 1]
+    judge = model(service, kind="openai-responses", name="j", question="Good?", **PRICES)
+    report = run(trials=1, judges=[judge])
+    assert (report["trials"]["passed"], report["cost"]["grading"]) == (1, 3)
