@@ -16,8 +16,8 @@ from evalhub.outbound.client import BadReply, Request, Response
 from evalhub.outbound.endpoints import THREAD_ID, origin_of
 from evalhub.schema import ADVANCED, MULTILINE, explain
 from evalhub.text import dump_json, shorten, storable
-from evalhub.transcripts.dialects import read_steps, spoken_text
-from evalhub.transcripts.messages import Message, Usage
+from evalhub.transcripts.dialects import read_every_call, spoken_text
+from evalhub.transcripts.messages import Message, Usage, tool_calls
 
 USUAL_STEPS = "messages"
 NO_ANSWER = "The reply has nothing at"
@@ -165,7 +165,7 @@ class HttpAgent(Agent):
         else:
             documents = [self._document(response)]
             found_steps, output = find(self.steps, documents[0]), find(self.output, documents[0])
-        steps = self._steps(found_steps, caller)
+        steps = self._steps(found_steps, conversation, caller)
         reported = _reported(documents, steps or [])
         conversation.charge(reported.usage, reported.cost, 0)
         conversation.has_steps |= steps is not None
@@ -202,19 +202,18 @@ class HttpAgent(Agent):
                 raise
             return storable(response.text)
 
-    def _steps(self, found: Any, caller: Caller) -> list[Message] | None:
+    def _steps(self, found: Any, conversation: Conversation, caller: Caller) -> list[Message] | None:
         if found is None:
             if self.steps != USUAL_STEPS:
                 caller.note(f"It has no steps at “{self.steps}”.")
             return None
         try:
-            return _after_the_user(read_steps(found))
+            return _of_this_turn(read_every_call(found), conversation)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
-            problem = f"The steps at “{self.steps}” are not chat messages: {cause}."
-            if self.steps != USUAL_STEPS:
-                raise BadReply(problem) from None
-            caller.note(problem)  # Another API may use our usual name for something else.
+            caller.note(f"The steps at “{self.steps}” are not chat messages: {cause}.")
+            # Another API may use our usual name for something else.
+            conversation.has_unread_steps |= self.steps != USUAL_STEPS or isinstance(found, list)
             return None
 
 
@@ -269,7 +268,26 @@ def _reported(documents: list[Any], steps: list[Message]) -> Reported:
     return reported
 
 
-def _after_the_user(steps: list[Message]) -> list[Message]:
-    """Many agents answer with the whole conversation, of which we have the start."""
-    last_user = max((place for place, step in enumerate(steps) if step.role == "user"), default=-1)
-    return steps[last_user + 1 :]
+def _of_this_turn(steps: list[Message], conversation: Conversation) -> list[Message]:
+    """Many agents answer with the whole conversation, of which we have the start.
+
+    Some also prompt their model in the user's role, which begins no turn.
+    """
+    users = [place for place, step in enumerate(steps) if step.role == "user"]
+    if not users:
+        return steps
+    asked, known = conversation.asked.content.strip(), conversation.messages
+    times = sum(message.role == "user" and message.content.strip() == asked for message in known)
+    starts = [place for place in users if steps[place].content.strip() == asked][:times]
+    if not starts:  # The user's words are left out or reworded, so only what we already have is dropped.
+        texts, tools = {"", *(m.content for m in known)}, {call.name for call in tool_calls(known)}
+        for place, step in enumerate(steps):
+            if step.role == "user":
+                starts.append(place)
+            elif step.role == "assistant" and (
+                step.content not in texts or any(call.name not in tools for call in step.tool_calls)
+            ):
+                break
+        if all(step.role == "system" for step in steps[: users[0]]):  # Its prompt may open with examples.
+            starts += [place for place in users if asked in steps[place].content][:1]
+    return [step for step in steps[max(starts, default=-1) + 1 :] if step.role != "user"]

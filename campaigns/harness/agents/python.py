@@ -21,13 +21,20 @@ def _names_a_function(target: str) -> str:
     return target
 
 
+# So a LangGraph state can be returned as it is. Only the agent's own message is an answer.
+_ANSWER = (
+    "not_null(output, messages[-1:] | "
+    "[?contains(['assistant', 'ai', 'model', 'AIMessageChunk'], role || type)] | [0].content)"
+)
+
 Target = Annotated[str, Field(max_length=200), AfterValidator(_names_a_function)]
 
 
 class _FunctionService(HttpAgent):
     def _why_no_answer(self, reply: str) -> str:
         return (
-            f"The function returned no answer: {reply}. Return text, or a dict with “output” or “messages”."
+            f"The function returned no answer: {reply}. "
+            "Return text, or a dict with “output”, or with “messages” that end on the agent's reply."
         )
 
 
@@ -53,7 +60,7 @@ class PythonAgent(Agent):
     def _as_service(self) -> HttpAgent:
         return _FunctionService(
             url=function_url(self.target),
-            output="not_null(output, messages[-1].content)",  # So a LangGraph state can be returned as it is.
+            output=_ANSWER,
             reset=Reset(url=function_url(self.reset)) if self.reset else None,
         )
 

@@ -1,7 +1,10 @@
 import json
 
+import pytest
 from aiohttp import web
 
+from campaigns.harness.agents.python import PythonAgent
+from campaigns.harness.templates import find
 from tests.running import status
 
 AWKWARD = 'Say "{{ x }}"\n{% raw %} \\ İ'
@@ -134,3 +137,62 @@ def test_a_version_may_move_but_not_change(run, service, api):
     by_name = api.post("campaigns/", run.spec() | {"agent": "bot"}).json()
     assert (by_name["agent_version"], run.report(by_name["id"])["trials"]["passed"]) == ("1", 2)
     assert len(api.get("agents/").json()["results"]) == 1
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+RESULT = {"role": "tool", "tool_call_id": "1", "content": "ok"}
+DONE = {"role": "assistant", "content": "done"}
+NEVER_DELETES = [{"type": "tool_not_called", "tool": "delete"}]
+TWO_TURNS = [{"turns": [{"input": "yes"}, {"input": "yes"}]}]
+
+
+@pytest.mark.parametrize("note", ["Continue.", "Now answer: yes"])
+@pytest.mark.parametrize("opening", [[], [user("yes")], [user("The customer says: yes")]])
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_the_agents_own_message_in_the_users_role_hides_no_call(run, service, opening, note, is_whole):
+    first = [*opening, call("look"), RESULT, DONE]
+    second = [*opening, call("delete"), RESULT, user(note), DONE]
+    replies = [first, first + second if is_whole and opening else second]
+    service.script = lambda call: {"output": "done", "messages": replies[call.number - 1]}
+    [trial] = run.trials(run(TWO_TURNS, trials=1, checks=NEVER_DELETES)["id"])
+    assert [message["role"] for message in trial["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+    ] * 2
+    assert trial["outcome"] == "failed"
+
+
+@pytest.mark.parametrize("asked", ["say 0", "The customer says: say 0"])
+def test_an_example_in_the_agents_prompt_is_not_its_doing(run, service, asked):
+    steps = [user("An example"), call("delete"), RESULT, user(asked), DONE]
+    service.script = lambda call: {"output": "done", "messages": steps}
+    assert run(checks=NEVER_DELETES)["trials"]["passed"] == 2
+
+
+@pytest.mark.parametrize("path", ["messages", "trace"])
+def test_one_turns_unreadable_steps_leave_all_unknown_and_the_reply_usable(run, service, path):
+    replies = [[{"type": "web_search_call"}, call("delete")], [DONE]]
+    service.script = lambda call: {"output": "done", "cost": 1, path: replies[call.number - 1]}
+    [trial] = run.trials(run(TWO_TURNS, {"steps": path}, trials=1, checks=NEVER_DELETES)["id"])
+    assert (trial["outcome"], trial.get("steps"), trial["cost"]) == ("unscored", None, 2)
+
+
+@pytest.mark.parametrize(
+    ("last", "answer"),
+    [
+        (DONE, "done"),
+        ({"type": "ai", "content": "done"}, "done"),
+        ({"type": "human", "content": "Canberra or Sydney?"}, None),
+        (user("Canberra or Sydney?"), None),
+        (RESULT, None),
+        ("done", None),
+    ],
+)
+def test_a_functions_last_message_is_its_answer_only_if_it_is_the_agents(last, answer):
+    path = PythonAgent(target="bot:answer")._as_service.output
+    assert find(path, {"messages": [DONE, last]}) == answer
