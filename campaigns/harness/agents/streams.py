@@ -13,6 +13,7 @@ from evalhub.text import json_or_text, shorten, storable
 from evalhub.transcripts.dialects import spoken_text
 
 USUAL_END = "[DONE]"
+_FAILURES = ("error", "response.failed", "response.incomplete")
 
 
 class Event(NamedTuple):
@@ -25,6 +26,16 @@ class Event(NamedTuple):
         """Many servers name an event only inside its data."""
         fields = self.data if isinstance(self.data, dict) else {}
         return name in (self.name, fields.get("type"), fields.get("event"))
+
+    def is_failure(self, is_last: bool) -> bool:
+        """Earlier in a stream, an error among other fields may be a tool's, which the agent got over."""
+        fields = self.data if isinstance(self.data, dict) else {}
+        if fields.get("error") and (is_last or len(fields) == 1):
+            return True
+        match fields.get("choices"):
+            case [{"finish_reason": "error"}, *_]:
+                return True
+        return any(map(self.is_called, _FAILURES))
 
 
 class Stream(Schema):
@@ -58,10 +69,9 @@ class Stream(Schema):
                 f"The reply holds no server-sent event: {shorten(body, 200) or 'it is empty'}. "
                 "Check that the request asks for a stream."
             )
-        for event in events:
-            if event.is_called("error") or (
-                isinstance(event.data, dict) and event.data.keys() == {"error"} and event.data["error"]
-            ):
+        last = len(events) - 1 - self._is_the_end(events[-1])
+        for place, event in enumerate(events):
+            if event.is_failure(place >= last):
                 raise BadReply(f"The stream reported an error: {shorten(event.text, 300)}")
         if self.end and not any(map(self._is_the_end, events)):
             raise BadReply(f"The stream broke off before “{self.end}”. It held {summary(events)}.")

@@ -32,6 +32,7 @@ def answer(body, path="t", **settings):
         ),
         ('data: "a\\n"\n\ndata: "b"\n\nevent: end\ndata: bye\n\n', {"path": "@", "end": "end"}, "a\nb"),
         ('data: {"t": "a", "error": null}\n\ndata: {"type": "stop"}\n\n', {"end": "stop"}, "a"),
+        ('data: {"tool": "find", "error": "No such order"}\n\ndata: {"t": "a"}\n\n', {}, "a"),
     ],
 )
 def test_events_are_read_as_servers_write_them(body, settings, expected):
@@ -47,6 +48,10 @@ def test_events_are_read_as_servers_write_them(body, settings, expected):
         ('data: {"t": "a"}\n\ndata: {"error": {"message": "Overloaded"}}\n\n', {}, "Overloaded"),
         ('data: {"t": "a"}\n\ndata: {"type": "error", "errorText": "Busy"}\n\ndata: [DONE]\n\n', {}, "Busy"),
         ('data: {"t": "a"}\n\ndata: {"event": "error", "message": "Busy"}\n\n', {}, "Busy"),
+        ('data: {"t": "a"}\n\ndata: {"error": {"message": "Busy"}, "id": "1"}\n\n', {}, "Busy"),
+        ('data: {"t": "a"}\n\ndata: {"error": "Busy", "id": "1"}\n\ndata: [DONE]\n\n', {}, "Busy"),
+        ('data: {"t": "a"}\n\ndata: {"type": "response.failed"}\n\n', {}, "response.failed"),
+        ('data: {"choices": [{"finish_reason": "error"}]}\n\ndata: {"usage": {}}\n\n', {}, "an error"),
         ('{"t": "a"}', {}, "holds no server-sent event"),
     ],
 )
