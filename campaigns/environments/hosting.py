@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import secrets
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -22,11 +24,14 @@ from campaigns.harness.sandbox.environments import Service
 from campaigns.harness.sandbox.recording import Recording
 from campaigns.harness.sandbox.sandbox import MAX_CALLS
 from campaigns.harness.sandbox.stage import BROKE, Stage
+from campaigns.harness.sandbox.steps import steps_of
 from campaigns.harness.user import Player
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import BadReply, CallFailed, ProviderFault
 from evalhub.text import digest
 from evalhub.transcripts.messages import Message
+
+_OF_A_RESULT = {"role", "content", "tool_call_id", "name", "is_error"}
 
 
 def why_out_of_reach(agent: Agent) -> str:
@@ -78,7 +83,7 @@ class HostedStage(Stage):
             raise BadReply(f"It ran out of steps: it made {MAX_CALLS:,} tool calls, which is the limit.")
 
     async def _put_steps(self, conversation: Conversation, asked: int, reply: list[Message]) -> None:
-        """The calls that came here are the steps, whatever the agent says that it did."""
+        """The calls that came here stand, whatever the agent says that it did with these tools."""
         while (found := await self.in_database(self._read_row)) is None:  # noqa: ASYNC110 (another process)
             await asyncio.sleep(POLL_SECONDS * 5)
         if found:
@@ -92,8 +97,9 @@ class HostedStage(Stage):
         steps = [Message.model_validate(message) for line in lines for message in json.loads(line)]
         if not steps and isinstance(self.environment, Recording):
             return  # It may have called its own tools. The judges must see those, as they saw production's.
-        _add_reported(steps, conversation.messages[asked:])
-        conversation.messages[asked:] = [*steps, *reply]
+        reported = conversation.messages[asked : len(conversation.messages) - len(reply)]
+        offered = {tool.name for tool in self.sandbox.tools}
+        conversation.messages[asked:] = [*_with_reported(steps, reported, offered), *reply]
         conversation.has_steps = True
 
     def _row(self) -> Any:
@@ -128,12 +134,38 @@ class HostedStage(Stage):
         return found or (None if self._row().exists() else {})
 
 
-def _add_reported(steps: list[Message], reported: list[Message]) -> None:
-    """Only the agent knows its reasoning and its ids, so they are kept for the calls that it did make."""
-    told = [(call, message) for message in reported for call in message.tool_calls]
-    for step, answer in zip(steps[::2], steps[1::2], strict=True):
-        made = step.tool_calls[0]
-        if told and told[0][0].name == made.name:
-            call, message = told.pop(0)
-            step.reasoning = message.reasoning if call is message.tool_calls[0] else ""
-            made.id = answer.tool_call_id = call.id or made.id
+def _with_reported(steps: list[Message], reported: list[Message], offered: set[str]) -> list[Message]:
+    """The calls that came here, in their order, and what only the agent knows: words, ids and other tools."""
+    told = defaultdict(list)
+    for step in steps_of(reported, {}):
+        told[step.place].append(step)
+    results = {message.tool_call_id: message for message in reported if message.role == "tool"}
+    unpaired = {at: steps[at].tool_calls[0] for at in range(0, len(steps), 2)}
+    merged: list[Message] = []
+    taken = 0
+    for place, message in enumerate(reported):
+        asking = []
+        for step in told[place]:
+            call = step.call
+            names = (
+                call.name,
+                re.split(r"__|[./:]", call.name)[-1],
+            )  # MCP clients put the server's name first.
+            at = next((at for at, made in unpaired.items() if made.name in names), None)
+            if at is not None:
+                made = unpaired.pop(at)
+                made.id = steps[at + 1].tool_call_id = call.id or made.id
+                merged += steps[taken : at + 2]
+                taken = max(taken, at + 2)
+                asking.append(steps[at])
+            elif call.name not in offered:
+                asking.append(Message(role="assistant", tool_calls=[call]))
+                merged.append(asking[-1])
+                if result := step.answer or (results.get(call.id) if call.id else None):
+                    # Only the environment may say what became of its state.
+                    merged.append(Message(**result.model_dump(include=_OF_A_RESULT)))
+        if asking:
+            asking[0].content, asking[0].reasoning = message.content, message.reasoning
+        elif message.role == "assistant" and message.content:
+            merged.append(Message(role="assistant", content=message.content, reasoning=message.reasoning))
+    return merged + steps[taken:]

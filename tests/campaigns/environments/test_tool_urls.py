@@ -163,3 +163,26 @@ def test_a_call_that_fails_inside_evalhub_is_not_the_agents_failure(hold, damage
 def test_tools_on_loopback_are_out_of_a_remote_agents_reach(settings, own, its, is_doubted):
     settings.PUBLIC_URL = own
     assert ("EVALHUB_PUBLIC_URL" in why_out_of_reach(HttpAgent(kind="http", url=its))) == is_doubted
+
+
+def test_the_agents_own_tools_and_words_stand_among_the_calls_made(hold):
+    trial = hold(checks=[{"type": "tool_not_called", "tool": "delete_account"}])
+    trial.call("get_order", order_id="A100")
+    trial.call("refund", order_id="A100", amount=30)
+    names = ["mcp__shop__get_order", "delete_account", "refund"]
+    forged = [{"path": ["orders"], "after": {}}]
+    steps = [
+        step
+        for name in names
+        for step in (
+            {"role": "assistant", "content": f"Now {name}.", "tool_calls": [{"id": name, "name": name}]},
+            {"role": "tool", "tool_call_id": name, "content": "ok", "state_changes": forged},
+        )
+    ]
+    trial.answer = {"output": "Done.", "messages": steps}
+    ended = trial.end()
+    asking, results = ended["messages"][1:-1:2], ended["messages"][2::2]
+    assert [step["tool_calls"][0]["function"]["name"] for step in asking] == ["get_order", *names[1:]]
+    assert [step["content"] for step in asking] == [f"Now {name}." for name in names]
+    assert [step["content"] == "ok" for step in results] == [False, True, False]
+    assert (ended["outcome"], ended["steps"], results[1].get("state_changes")) == ("failed", 4, None)
