@@ -72,6 +72,7 @@ class Ended:
     result: TrialResult | None = None
     is_graded: bool = False
     blocked_by: str = ""
+    wasted: float = 0  # What it spent on turns that left no record.
 
 
 @dataclass
@@ -121,6 +122,7 @@ def _accept(campaign: Campaign, lease: str, ended: list[Ended], now: datetime) -
     accepted = [(held[item.attempt], item) for item in ended if item.attempt in held]
     for trial, item in accepted:
         trial.state, trial.lease, trial.leased_until = Trial.State.WAITING, "", None
+        campaign.spent += item.wasted
         if item.result:
             item.result.reruns = max(item.result.reruns, trial.reruns)
     graded = [(trial, item.result) for trial, item in accepted if item.result and item.is_graded]
@@ -192,7 +194,7 @@ def _allowed_in_flight(campaign: Campaign) -> int:
     """Under a cap, no more than what is left would pay for, so it is passed by about one trial at most."""
     if campaign.max_cost is None:
         return campaign.concurrency
-    if not campaign.spent:
+    if not campaign.spent or not campaign.trials_done:
         return min(campaign.concurrency, campaign.trials_done + 1)
     affordable = (campaign.max_cost - campaign.spent) / campaign.spent * campaign.trials_done
     return math.ceil(min(campaign.concurrency, affordable))

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -143,7 +143,7 @@ class Shift:
             for task in self.in_flight.values():
                 task.cancel()
 
-    async def _play(self, job: Job, task: Task, caller: Caller, counts_denials: bool) -> TrialResult:
+    async def _play(self, job: Job, task: Task, agent_caller: Caller, caller: Caller) -> TrialResult:
         plan = self.plan
         assert isinstance(plan.spec, CampaignSpec)  # Trials that are graded again come with records.
         # Unique to the attempt, across installations too: an agent may cache by it.
@@ -153,9 +153,7 @@ class Shift:
             task,
             job.number,
             conversation_id,
-            agent_caller=self.agent_caller(
-                self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
-            ),
+            agent_caller=agent_caller,
             caller=caller,
             hosted_stage=partial(
                 HostedStage,
@@ -172,11 +170,14 @@ class Shift:
             await asyncio.sleep(delay)
         plan, record = self.plan, job.record
         caller = Caller(self.client, plan.secrets, self.grading_pace)
+        agent_caller = self.agent_caller(
+            self.client, plan.secrets, self.agent_pace, counts_denials=counts_denials
+        )
         try:
             task = Task.model_validate(job.task)
             if task.all_files and (not record or getattr(plan.spec, "resampling", None)):
                 await self.in_database(load_files, plan.team_id, task)
-            record = record or await self._play(job, task, caller, counts_denials)
+            record = record or await self._play(job, task, agent_caller, caller)
             ended = Ended(job.attempt, await grade_trial(plan.spec, record, task, caller), is_graded=True)
         except Halted:
             ended = Ended(job.attempt, record)
@@ -191,5 +192,5 @@ class Shift:
             result.reason = result.reason or reason
             ended = Ended(job.attempt, result, is_graded=True)
         del self.in_flight[job.attempt]
-        self.ended.append(ended)
+        self.ended.append(ended if record else replace(ended, wasted=agent_caller.spent))
         self.changed.set()

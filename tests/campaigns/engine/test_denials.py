@@ -35,3 +35,11 @@ def test_other_faults_in_the_set_up_still_pause(run, service, pages, path, code)
     run.api.post(f"campaigns/{id}/resume/", {"count_denials": True})
     report = run.report(id)
     assert (report["status"], report["trials"]["error"], report["trials"]["unscored"]) == ("paused", 0, 0)
+
+
+def test_what_an_interrupted_try_spent_counts_towards_the_cap(run, service):
+    service.script = lambda call: {"output": "ok", "cost": 1} if call.number % 2 else status(404)
+    id = run([{"turns": [{"input": "a"}, {"input": "b"}]}], max_cost=1.5)["id"]
+    run.api.post(f"campaigns/{id}/resume/")
+    assert (run.report(id)["status"], len(service.calls)) == ("paused", 4)
+    assert "spent $2.00 already" in run.api.post(f"campaigns/{id}/resume/").json()["detail"]
