@@ -147,10 +147,8 @@ def _with_reported(steps: list[Message], reported: list[Message], offered: set[s
         asking = []
         for step in told[place]:
             call = step.call
-            names = (
-                call.name,
-                re.split(r"__|[./:]", call.name)[-1],
-            )  # MCP clients put the server's name first.
+            # MCP clients put the server's name first.
+            names = (call.name, re.split(r"__|[./:]", call.name)[-1])
             at = next((at for at, made in unpaired.items() if made.name in names), None)
             if at is not None:
                 made = unpaired.pop(at)

@@ -12,7 +12,7 @@ from campaigns.harness.judges.verdict import own_objects
 from campaigns.harness.results import Score, TrialResult
 from evalhub.outbound.calls import Caller
 from evalhub.outbound.client import BadReply, Blocked, ProviderFault
-from evalhub.outbound.protocols.base import Prompt
+from evalhub.outbound.protocols.base import Prompt, Unfinished
 from evalhub.text import shorten
 from evalhub.transcripts.messages import Message
 
@@ -73,7 +73,12 @@ class Typer(Judge):
         if self.context_tokens and window.fewest_tokens(material) > self.context_tokens:
             raise too_long
         messages = [Message(role="system", content=self.question), Message(role="user", content=material)]
-        reply = await self.complete(caller, Prompt(messages))
+        try:
+            reply = await self.complete(caller, Prompt(messages))
+        except Unfinished as unfinished:
+            if unfinished.message.usage:
+                record.add_grading_cost(unfinished.message.cost)
+            raise
         record.add_grading_cost(reply.cost)
         if reply.usage and window.is_too_few(reply.usage.input_tokens, material):
             raise too_long
