@@ -76,7 +76,7 @@ def serve(host: str, port: int, *, demo: bool, temporary: bool) -> None:
             print(f"The demo's campaign, on a scripted agent with simulated costs: {page}", flush=True)
 
         while not temporary:
-            time.sleep(3600)
+            time.sleep(0.2)  # A signal that another thread takes is handled only when this one wakes.
         # The last command stops a temporary stack. This watch is for when that command was killed.
         with lock("commands", poll=1):
             parts.close()

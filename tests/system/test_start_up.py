@@ -1,4 +1,10 @@
+import os
 import re
+import signal
+import sys
+
+import psutil
+import pytest
 
 ONLY_FOR_SOME_CAMPAIGNS = {"genai_prices", "jsonschema", "liquid", "openpyxl", "phonenumbers", "xlsxwriter"}
 NEVER = {"pandas", "scipy.integrate", "scipy.optimize", "scipy.stats"}
@@ -17,3 +23,11 @@ def test_a_plain_run_imports_no_heavy_module_that_it_does_not_need(embedded, cam
     assert stack >= ONLY_FOR_THE_SERVER
     assert not command & ONLY_FOR_THE_SERVER
     assert not (command | stack) & (ONLY_FOR_SOME_CAMPAIGNS | NEVER)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there does a thread's id take a signal.")
+def test_a_server_stops_whichever_of_its_threads_gets_the_signal(embedded):
+    serve = embedded.serve()
+    other = min(thread.id for thread in psutil.Process(serve.pid).threads() if thread.id != serve.pid)
+    os.kill(other, signal.SIGTERM)
+    assert serve.wait(60) == 0

@@ -9,10 +9,12 @@ from openai.types.responses import Response
 from openai.types.responses.response_create_params import ResponseCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
+from campaigns.engine.models import Campaign
 from evalhub.outbound.model import Model
 from evalhub.outbound.protocols import PROTOCOLS
 from evalhub.outbound.protocols.base import Prompt
 from evalhub.transcripts.messages import Usage
+from tests.judging import import_rows
 from tests.running import chat_reply, status
 
 TOOLS = [{"name": "look_up", "description": "Finds an order.", "result": {"status": "sent"}}]
@@ -374,3 +376,13 @@ def test_a_judges_incomplete_response_is_paid_for_and_asked_again(run, service):
     judge = model(service, kind="openai-responses", name="j", question="Good?", **PRICES)
     report = run(trials=1, judges=[judge])
     assert (report["trials"]["passed"], report["cost"]["grading"]) == (1, 3)
+
+
+def test_the_unfinished_reply_of_a_model_that_types_failures_is_paid_for(run, service, api, pages):
+    failed = import_rows(api, [{"task": "a", "input": "Help.", "output": "No.", "passed": False}])
+    service.script = lambda call: response(
+        status="incomplete", incomplete_details={"reason": "content_filter"}
+    )
+    api.post("judges/", model(service, kind="openai-responses", name="j", question="Good?", **PRICES))
+    pages.post(f"/campaigns/{failed}/failures/type/", {"judge": "j", "failures": 1})
+    assert run.report(Campaign.objects.get(serves=failed).pk)["cost"]["grading"] == 1.5
