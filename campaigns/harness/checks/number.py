@@ -26,6 +26,8 @@ _GOES_ON = re.compile(  # A sum, range or hedge.
 )
 _NOT_BEFORE = re.compile(r"(?:(?<!\bif )\bnot|\bisn['’]t) [*$€£₺]*\Z", re.I)
 _NOT_AFTER = re.compile(rf"\** değil(?:dir)?\b(?! mi)|{_UNIT} değil,? [*$€£₺]*\d", re.I)
+_PART_BEFORE = re.compile(r"(?:[√∛^]|\\sqrt)[({]?\Z")
+_PART_AFTER = re.compile(r"[⁻⁰¹²³⁴-⁹]|\^[({]?-?\d| ?(?:[¼-¾⅐-⅞√]|\\sqrt|(?:π|\\pi)\b)")
 
 
 class Number(AnswerCheck):
@@ -60,7 +62,7 @@ class Number(AnswerCheck):
     @field_validator("value")
     @classmethod
     def _is_one_number(cls, value: str | None) -> str | None:
-        if value and all(len(list(islice(find_numerals(value, code), 2))) != 1 for code in ("en", "tr")):
+        if value and not any(_only_number(value, code) for code in ("en", "tr")):
             raise ValueError(f"{quoted(value)} is not one number")
         return value
 
@@ -71,11 +73,11 @@ class Number(AnswerCheck):
 
     async def decide(self, evidence: Evidence) -> tuple[bool, str]:
         wanted = self.wanted(evidence)
-        targets = list(islice(find_numerals(wanted, evidence.language, maybe_plain=True), 2))
-        if len(targets) != 1:
+        target = _only_number(wanted, evidence.language)
+        if not target:
             raise NoVerdict(f"The expected answer {quoted(wanted)} is not one number.")
-        target = targets[0]
-        chosen, role = self._choose(target, evidence)
+        reply = composed(evidence.output)
+        chosen, role = self._choose(target, reply, evidence)
         if not chosen:
             return False, f"The reply gives no number in digits as its answer; expected {target.value:f}."
         right = [numeral for numeral in chosen if self._close(numeral.value, target.value)]
@@ -83,6 +85,11 @@ class Number(AnswerCheck):
             raise NoVerdict(
                 f"The reply holds several numbers ({_listed(chosen)}) and does not say which is its answer. "
                 "Set “which” to first, last or any, or have the agent write “Answer: …”."
+            )
+        if right and all(_is_part(numeral, reply) for numeral in right):
+            raise NoVerdict(
+                f"{quoted(right[0].text)} is only a part of a power, root, fraction or multiple of π. "
+                "Have the agent write its answer as a plain number."
             )
         if not right:
             self._rule_out_other_readings(chosen, target)
@@ -94,9 +101,8 @@ class Number(AnswerCheck):
             reason += " The task names no known language, so numbers are read as in English."
         return bool(right), reason
 
-    def _choose(self, target: Numeral, evidence: Evidence) -> tuple[list[Numeral], str]:
+    def _choose(self, target: Numeral, reply: str, evidence: Evidence) -> tuple[list[Numeral], str]:
         """The numbers that may be the reply's answer, and what to call one of them."""
-        reply = composed(evidence.output)
         numerals = list(islice(find_numerals(reply, evidence.language), MAX_NUMBERS + 1))
         if len(numerals) > MAX_NUMBERS:
             raise NoVerdict(f"The reply holds more than {MAX_NUMBERS:,} numbers.")
@@ -145,6 +151,16 @@ class Number(AnswerCheck):
 
 def _follows(cue: re.Pattern[str], numeral: Numeral, reply: str) -> bool:
     return bool(cue.search(reply, max(0, numeral.start - 40), numeral.start))
+
+
+def _is_part(numeral: Numeral, text: str) -> bool:
+    """As in 10², √2 or 1½. These are not worked out, or repeating “What is 10²?” would pass."""
+    return _follows(_PART_BEFORE, numeral, text) or bool(_PART_AFTER.match(text, numeral.end))
+
+
+def _only_number(text: str, language: str | None) -> Numeral | None:
+    found = list(islice(find_numerals(text, language, maybe_plain=True), 2))
+    return found[0] if len(found) == 1 and not _is_part(found[0], text) else None
 
 
 def _not_denied(numerals: list[Numeral], reply: str) -> list[Numeral]:

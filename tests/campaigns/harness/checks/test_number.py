@@ -112,6 +112,23 @@ def test_the_reason_says_which_number_counted(score, reply, passed, said):
         ("Sıcaklık eksi 5 derece.", "5", False),
         ("You get the price minus $5.", "5", None),
         ("10 minus 5 = 5", "5", True),
+        ("10²", "10", None),
+        ("10⁻³", "10", None),
+        ("2^2", "2", None),
+        ("1½ cups", "1", None),
+        ("1 ¾ cups", "1", None),
+        ("√2", "2", None),
+        (r"\sqrt{2}", "2", None),
+        ("The answer is 2√3", "2", None),
+        ("2π", "2", None),
+        (r"2\pi", "2", None),
+        ("10", "10²", None),
+        ("1", "1½", None),
+        ("10² = 100", "100", True),
+        ("√1 = 1", "1", True),
+        ("10 m²", "10", True),
+        (r"90^\circ", "90", True),
+        ("2 πόδια", "2", True),
     ],
 )
 def test_a_part_of_a_number_earns_no_pass(score, reply, expected, passed):
@@ -139,8 +156,9 @@ def test_a_reading_in_doubt_is_said_or_unscored(score):
 
 
 def test_what_is_expected_must_be_one_number(score):
-    with pytest.raises(Refusal, match="not one number"):
-        score(NUMBER | {"value": "many"})
+    for value in ("many", "10²"):
+        with pytest.raises(Refusal, match="not one number"):
+            score(NUMBER | {"value": value})
     assert score(NUMBER, "3", expected="3 or 4").passed is None
 
 
