@@ -57,7 +57,8 @@ def cell_number(value: Any, unit: str = "") -> float | None:
         text = text.replace(",", "")
     elif re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+,\d+", text):
         text = text.replace(".", "")
-    if len(typed) > 100 or not re.fullmatch(r"-?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", text):
+    is_marked = any(sign.isdigit() and not sign.isdecimal() for sign in typed[:100])  # 0.8¹ is not 0.81.
+    if is_marked or len(typed) > 100 or not re.fullmatch(r"-?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?", text):
         raise ValueError(f"“{shorten(typed, 40)}” is not a number")
     return float(text.replace(",", "."))
 

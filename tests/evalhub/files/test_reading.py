@@ -246,3 +246,9 @@ def test_text_too_long_for_a_workbook_is_refused_not_cut():
 )
 def test_numbers_take_either_decimal_mark(text, number):
     assert cell_number(text) == number
+
+
+@pytest.mark.parametrize("text", ["0.8¹", "10²", "5₂", "1①"])
+def test_a_footnote_or_power_is_not_taken_for_a_digit(text):
+    with pytest.raises(ValueError, match="is not a number"):
+        cell_number(text)
